@@ -1,0 +1,1 @@
+"""An autograd engine for people who learn and teach neural networks."""
