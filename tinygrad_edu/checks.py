@@ -11,6 +11,7 @@ import numpy as np
 
 from tinygrad_edu.inputs import Array, as_floats, place
 
+MAX_ENTRIES = 500_000_000  # 4 GB of float64
 _FILL_IN = "Drop that row or fill the value in."
 
 
@@ -81,7 +82,8 @@ def label_vector(t: Any, what: str = "t") -> Array:
     if labels.shape[1:] not in ((), (1,)):
         raise ValueError(
             f"{what} must hold one label per item, but has shape {labels.shape}. "
-            f"Turn one-hot rows or class probabilities into labels with .argmax(axis=1)."
+            f"Turn one-hot rows or class probabilities into labels with .argmax(axis=1), "
+            f"and take multi-label targets one column at a time."
         )
     # NumPy turns the list ["a", nan] into text, so the entries of a list are looked at too.
     if labels.dtype.kind not in ("biufU" if isinstance(t, np.ndarray) else "biuf"):
@@ -156,6 +158,15 @@ def in_range(
         within = "" if (low, high) == (-math.inf, math.inf) else f" in {interval}"
         raise ValueError(f"{name} must be a finite number{within}, got {value!r}.")
     return float(value)
+
+
+def fits_in_memory(rows: int, columns: int, advice: str) -> None:
+    """Refuse to build a table of more than `MAX_ENTRIES` numbers."""
+    if rows * columns > MAX_ENTRIES:
+        raise ValueError(
+            f"The result would have {rows:,} rows and {columns:,} columns, past the limit of "
+            f"{MAX_ENTRIES:,} entries. {advice}"
+        )
 
 
 def fitted(model: object, attribute: str) -> None:
