@@ -7,5 +7,5 @@ def require(package: str, extra: str, feature: str) -> None:
     """Raise an ImportError that says how to install `extra`, unless `package` is there."""
     if find_spec(package) is None:
         raise ImportError(
-            f'{feature} needs {package}: run pip install ".[{extra}]" in your clone of tinygrad_edu.'
+            f'{feature} needs {package}: in your tinygrad_edu clone, run pip install ".[{extra}]"'
         )

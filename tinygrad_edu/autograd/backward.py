@@ -1,0 +1,140 @@
+"""The backward pass: the chain rule, from the newest node of a graph to the oldest."""
+
+from __future__ import annotations
+
+from heapq import heappop, heappush
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_edu.autograd.anomaly import check_backward
+from tinygrad_edu.autograd.mode import current_mode
+from tinygrad_edu.inputs import as_floats
+
+if TYPE_CHECKING:
+    from tinygrad_edu.autograd.tensor import Tensor
+
+
+class Piece(NamedTuple):
+    """A gradient that is zero outside `index`. Kept small, so that a loop over rows is linear."""
+
+    grad: Any
+    where: Any
+
+
+def backpropagate(
+    root: Tensor, seed: Any, as_graph: bool = False, oldest: int = 0
+) -> tuple[dict[Tensor, Any], dict[Tensor, Any]]:
+    """The gradient of every tracked tensor behind `root`, and the value that each leaf had.
+
+    With `as_graph` the rules run on Tensors, so the gradients can be differentiated again. Tensors
+    made before `oldest` are left out. Nothing is written, so a pass that fails changes nothing.
+    """
+    grads = {root: seed}
+    leaf_values = {} if root.inputs else {root: root._current()}
+    pieces: dict[Tensor, list[Piece]] = {}
+    behind_where: set[Tensor] = set()
+    find_nan = current_mode().find_nan
+    # Newest first: by a node's turn, every node that used it has added its share.
+    queue = [(-root.order, root)]
+    while queue:
+        node = heappop(queue)[1]
+        if pieces and node in pieces:
+            grads[node] = add_pieces(node, grads[node], pieces.pop(node))
+        if not node.inputs:
+            continue
+        upstream, values = grads[node], node.input_values
+        output, inputs = (node, node.recorded_inputs()) if as_graph else (node._value, values)
+        pull = pull_back_guarded if behind_where and node in behind_where else pull_back
+        if pull is pull_back_guarded or node.op.name == "where":  # type: ignore[union-attr]
+            behind_where.update(node.inputs)
+
+        for i, parent in enumerate(node.inputs):
+            if not parent._tracked or parent.order < oldest:
+                continue
+            grad, value = pull(node, i, upstream, output, inputs), values[i]
+            if type(grad) is Piece:
+                pieces.setdefault(parent, []).append(grad)
+                grad = None
+            elif not type(grad) is type(value) is np.float64:  # two scalars always fit
+                grad = fit_to(value, grad, node)
+
+            if parent not in grads:
+                grads[parent] = grad
+                heappush(queue, (-parent.order, parent))
+                if not parent.inputs:
+                    leaf_values[parent] = value
+            elif grad is not None:  # used more than once: the gradient is a sum over the paths
+                grads[parent] = grad if grads[parent] is None else grads[parent] + grad
+            if find_nan:
+                check_backward(node, grads[parent])
+    return grads, leaf_values
+
+
+def pull_back(node: Tensor, i: int, upstream: Any, output: Any, inputs: tuple[Any, ...]) -> Any:
+    """What the rule of `node`'s op sends back to its input number i."""
+    op: Any = node.op
+    if op.many:
+        return op.rules[0](upstream, output, inputs, i, **node.options)
+    if node.options:
+        return op.rules[i](upstream, output, *inputs, **node.options)
+    return op.rules[i](upstream, output, *inputs)
+
+
+def pull_back_guarded(node: Tensor, i: int, upstream: Any, *forward: Any) -> Any:
+    """`pull_back` where 0 * inf is 0: a branch that `where` did not select contributes nothing."""
+    with np.errstate(all="ignore"):
+        grad = pull_back(node, i, upstream, *forward)
+    if type(grad) is Piece or grad.shape != upstream.shape:
+        return grad
+    return np.where((upstream == 0) & np.isnan(grad), 0, grad)
+
+
+def fit_to(value: Any, grad: Any, node: Tensor) -> Any:
+    """Give a gradient its input's shape and dtype."""
+    if grad.shape != value.shape:
+        grad = unbroadcast(grad, value.shape, node)
+    return grad if grad.dtype == value.dtype else grad.astype(value.dtype)
+
+
+def unbroadcast(grad: Any, shape: tuple[int, ...], node: Tensor) -> Any:
+    """Broadcasting used an entry many times, so its gradient is the sum over those uses."""
+    added = grad.ndim - len(shape)
+    if added < 0 or any(n not in (1, m) for n, m in zip(shape, grad.shape[added:], strict=True)):
+        raise ValueError(
+            f"A rule of {node.op} gave a gradient of shape {grad.shape} for an input of shape "
+            f"{shape}. It must have the input's shape, or one that the input broadcasts to."
+        )
+    stretched = [added + i for i, n in enumerate(shape) if n != grad.shape[added + i]]
+    grad = np.add.reduce(grad, (*range(added), *stretched))
+    return grad if grad.shape == shape else grad.reshape(shape)
+
+
+def add_pieces(node: Tensor, grad: Any, pieces: list[Piece]) -> Any:
+    """`grad` plus the gradients that reached parts of `node`."""
+    parts, places = zip(*pieces, strict=True)
+    whole = node.ops["assemble"].in_rule(*parts, places=places, shape=node.shape)
+    return whole if grad is None else grad + whole
+
+
+def starting_gradient(root: Tensor, gradient: Any) -> Any:
+    """Where a pass starts: d(root)/d(root) = 1, or the upstream gradient that the user gave."""
+    value = root._value
+    if gradient is None:
+        if value.size != 1:
+            raise ValueError(
+                f"A backward pass starts from one number, but this tensor has shape {value.shape}. "
+                "Reduce it with .sum() or .mean(), or give an upstream gradient of that shape."
+            )
+        return np.ones_like(value) if value.ndim else value.dtype.type(1)
+    seed = np.array(as_floats(gradient, value.dtype, "The upstream gradient"))
+    check_upstream_shape(seed, root)
+    return seed[()]
+
+
+def check_upstream_shape(seed: Any, root: Tensor) -> None:
+    if seed.shape != root.shape:
+        raise ValueError(
+            f"The upstream gradient has shape {seed.shape}, but the tensor has shape "
+            f"{root.shape}. Give one number for each of its entries."
+        )

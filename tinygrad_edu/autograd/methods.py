@@ -1,0 +1,199 @@
+"""How a Tensor behaves in Python: operators, methods, and reading its value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+
+import numpy as np
+
+from tinygrad_edu.autograd.dispatch import FUNCTIONS, NumPyDispatch
+from tinygrad_edu.autograd.mode import current_mode, refuse_while_tracing
+
+if TYPE_CHECKING:
+    from tinygrad_edu.autograd.op import Op
+    from tinygrad_edu.autograd.tensor import Tensor
+
+# Ops are built on Tensor, so Tensor finds them by name, when it is called.
+_OPS: dict[str, Op] = {}
+
+
+def _operator(name: str) -> Callable[[Any, Any], Tensor]:
+    return lambda self, other: _OPS[name].apply((self, other))
+
+
+def _reflected(name: str) -> Callable[[Any, Any], Tensor]:
+    return lambda self, other: FUNCTIONS[name](other, self)
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return FUNCTIONS[name](self, *args, **kwargs)
+
+    method.__doc__ = f"`{name}` of this tensor, with NumPy's arguments."
+    return method
+
+
+def _tensor_method(name: str) -> Callable[..., Tensor]:
+    return _method(name)
+
+
+def _in_place(name: str) -> Callable[[Any, Any], Tensor]:
+    """`x -= y` updates a leaf, or else rebinds the name: a recorded graph never changes."""
+
+    def in_place(self: Tensor, other: Any) -> Tensor:
+        mode = current_mode()
+        if self.op is None and self._tracked and mode.recording:
+            raise TypeError(
+                "A tracked leaf cannot change in place while the graph is recorded. To update a "
+                "weight, use `w.data -= ...` or `with tg.no_grad():`. To compute, `w = w - ...`."
+            )
+        result: Tensor = FUNCTIONS[name](self, other)
+        if self.op is not None or (result.inputs and mode.recording):
+            return result
+        refuse_while_tracing("change a tensor")
+        self._move_to(self._shaped_like_me(result._value, "The new value"))
+        return self
+
+    return in_place
+
+
+class Methods(NumPyDispatch):
+    """The part of `Tensor` that only forwards to ops, or to the value."""
+
+    __slots__ = ()
+    ops: ClassVar[dict[str, Op]] = _OPS
+    name: str | None
+    op: Op | None
+
+    __add__, __radd__ = _operator("add"), _reflected("add")
+    __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _operator("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _operator("remainder"), _reflected("remainder")
+    __matmul__, __rmatmul__ = _operator("matmul"), _reflected("matmul")
+    __pow__, __rpow__ = _tensor_method("power"), _reflected("power")
+    __iadd__, __isub__ = _in_place("add"), _in_place("subtract")
+    __imul__, __itruediv__ = _in_place("multiply"), _in_place("divide")
+    __ipow__, __imatmul__ = _in_place("power"), _in_place("matmul")
+    __neg__, __pos__ = _tensor_method("negative"), _tensor_method("positive")
+    __abs__, __getitem__ = _tensor_method("abs"), _tensor_method("getitem")
+
+    __lt__, __le__ = _method("less"), _method("less_equal")
+    __gt__, __ge__ = _method("greater"), _method("greater_equal")
+    __eq__, __ne__ = _method("equal"), _method("not_equal")
+    __hash__ = object.__hash__
+    __and__ = __rand__ = _method("bitwise_and")
+    __or__ = __ror__ = _method("bitwise_or")
+    __xor__ = __rxor__ = _method("bitwise_xor")
+    __invert__ = _method("invert")
+    argmax, argmin, any, all = map(_method, ["argmax", "argmin", "any", "all"])
+
+    abs, exp, expm1, log, log1p = map(_tensor_method, ["abs", "exp", "expm1", "log", "log1p"])
+    sqrt, square, sin, cos, tan = map(_tensor_method, ["sqrt", "square", "sin", "cos", "tan"])
+    tanh, sigmoid, relu, step = map(_tensor_method, ["tanh", "sigmoid", "relu", "step"])
+    leaky_relu, softplus, clip = map(_tensor_method, ["leaky_relu", "softplus", "clip"])
+    maximum, minimum, dot, outer = map(_tensor_method, ["maximum", "minimum", "dot", "outer"])
+    sum, mean, prod, max, min = map(_tensor_method, ["sum", "mean", "prod", "max", "min"])
+    var, std, norm, cumsum = map(_tensor_method, ["var", "std", "norm", "cumsum"])
+    softmax, log_softmax, logsumexp = map(_tensor_method, ["softmax", "log_softmax", "logsumexp"])
+    squeeze, expand_dims, swapaxes = map(_tensor_method, ["squeeze", "expand_dims", "swapaxes"])
+    broadcast_to, astype, detach = map(_tensor_method, ["broadcast_to", "astype", "detach"])
+    ravel = flatten = _tensor_method("ravel")
+    copy = __copy__ = _tensor_method("positive")
+
+    def reshape(self, *shape: Any) -> Tensor:
+        """The same entries in a new shape: `x.reshape(2, 3)` or `x.reshape((2, 3))`."""
+        return _tensor_method("reshape")(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        """The axes in a new order, reversed by default."""
+        return _tensor_method("transpose")(self, axes[0] if len(axes) == 1 else axes or None)
+
+    @property
+    def T(self) -> Tensor:
+        """The transpose."""
+        return self.transpose()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return self._value.shape  # type: ignore[no-any-return]
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._value.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of entries."""
+        return int(self._value.size)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """float64 or float32."""
+        return self._value.dtype  # type: ignore[no-any-return]
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("A scalar tensor has no length and no rows. Its value is .item().")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise TypeError(
+            "A tensor's entries cannot be assigned. Build a new one with tg.where, tg.stack or "
+            "tg.concatenate, or change a leaf through `t.data[i] = ...`."
+        )
+
+    def item(self) -> float:
+        """The value of a one-entry tensor as a Python number, outside the graph."""
+        if self.size != 1:
+            raise ValueError(
+                f"This tensor has shape {self.shape}, so it is not one number. Use .numpy() for "
+                "all its entries, or reduce it first."
+            )
+        return self._read().item()  # type: ignore[no-any-return]
+
+    def numpy(self) -> Any:
+        """A copy of the value as a NumPy array, outside the graph."""
+        return np.array(self._read(), order="C")
+
+    def tolist(self) -> Any:
+        """The value as nested lists, outside the graph."""
+        return self._read().tolist()
+
+    def __float__(self) -> float:
+        self._refuse_to_cut("float(), which the math module also calls,")
+        return float(self.item())
+
+    def __int__(self) -> int:
+        self._refuse_to_cut("int()")
+        return int(self.item())
+
+    def __bool__(self) -> bool:
+        refuse_while_tracing("branch on a tensor's value")
+        return bool(self._read())
+
+    def __round__(self, digits: int | None = None) -> float:
+        return round(self.item(), digits)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def __repr__(self) -> str:
+        if current_mode().tracing:
+            parts = [f"shape={self.shape}"]
+        else:
+            parts = [np.array2string(np.asarray(self._read()), separator=", ", prefix="Tensor(")]
+        if self.dtype != np.float64:
+            parts.append(f"dtype={self.dtype}")
+        if self.name is not None:
+            parts.append(f"name={self.name!r}")
+        if self._tracked:
+            parts.append(f"op={self.op.name}" if self.op else "requires_grad=True")
+        return f"Tensor({', '.join(parts)})"

@@ -1,0 +1,45 @@
+"""What the engine does besides computing: switches that each thread has its own copy of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+
+class Mode(NamedTuple):
+    recording: bool = True  # ops on tracked tensors add to the graph
+    nested: bool = False  # an outer `grad` will differentiate what is computed here
+    tracing: bool = False  # the graph will be replayed, so it keeps every op and hides its values
+    find_nan: bool = False  # inside `detect_anomaly`
+
+
+_mode = ContextVar("mode", default=Mode())  # noqa: B039  (a Mode is immutable)
+current_mode = _mode.get
+
+
+@contextmanager
+def switched(**switches: bool) -> Iterator[None]:
+    """Change some of the switches for the length of a block."""
+    token = _mode.set(current_mode()._replace(**switches))
+    try:
+        yield
+    finally:
+        _mode.reset(token)
+
+
+def no_grad(function: Any = None) -> Any:
+    """Stop recording in this thread: `with tg.no_grad():`, or `@tg.no_grad()` on a function."""
+    block: AbstractContextManager[None] = switched(recording=False)
+    return block if function is None else block(function)  # type: ignore[operator]
+
+
+def refuse_while_tracing(action: str) -> None:
+    """A replay repeats ops only, so whatever else touches a value would go stale."""
+    if current_mode().tracing:
+        raise TypeError(
+            f"Cannot {action} inside tg.trace: the program would keep what happened at the "
+            "example's values, and be wrong at any others. Use tg.where in place of `if`, and "
+            "return tensors in place of reading or changing them."
+        )

@@ -1,0 +1,130 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.autograd.dispatch import public
+from tinygrad_edu.autograd.op import declare
+from tinygrad_edu.autograd.ops.arithmetic import elementwise
+from tinygrad_edu.autograd.ops.reductions import AXIS_ADVICE, Axis, reduce, spread
+from tinygrad_edu.autograd.tensor import Tensor
+
+
+def _sigmoid(x: Any) -> Any:
+    e = np.exp(np.minimum(x, 40.0))  # the result is exactly 1 from 37 on, and exp cannot overflow
+    return e / (1 + e)
+
+
+sigmoid = elementwise(
+    "The logistic function 1 / (1 + exp(-x)).",
+    "sigmoid",
+    _sigmoid,
+    lambda g, y, x: g * y * (1 - y),
+    saturates=True,
+)
+tanh = elementwise("The hyperbolic tangent.", "tanh", np.tanh, lambda g, y, x: g * (1 - y * y))
+relu = elementwise(
+    "max(x, 0), with slope 0 at 0.",
+    "relu",
+    lambda x: np.maximum(x, 0.0),
+    lambda g, y, x: np.where(x > 0, g, 0.0),
+)
+softplus = elementwise(
+    "log(1 + exp(x)), a smooth ReLU.",
+    "softplus",
+    lambda x: np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x))),
+    lambda g, y, x: g * sigmoid.in_rule(x),
+)
+step = elementwise(
+    "1 where x >= 0 and 0 elsewhere. Its gradient is 0.",
+    "step",
+    lambda x: (x >= 0).astype(x.dtype),
+    lambda g, y, x: np.zeros_like(g),
+)
+_leaky_relu = declare(
+    "leaky_relu",
+    lambda x, slope: np.where(x > 0, x, slope * x),
+    lambda g, y, x, slope: np.where(x > 0, g, slope * g),
+)
+
+
+@public
+def leaky_relu(x: Any, negative_slope: float = 0.01) -> Tensor:
+    """x where it is positive, and `negative_slope * x` elsewhere."""
+    return _leaky_relu.apply((x,), {"slope": float(negative_slope)})
+
+
+def shifted(x: Any, axis: Axis) -> Any:
+    """x minus its largest entry: softmax stays the same, and exp cannot overflow."""
+    return x - np.maximum.reduce(x, axis, keepdims=True)
+
+
+def total(x: Any, axis: Axis) -> Any:
+    return np.add.reduce(x, axis, keepdims=True)
+
+
+def _softmax(x: Any, axis: Axis) -> Any:
+    e = np.exp(shifted(x, axis))
+    return e / total(e, axis)
+
+
+def _log_total_exp(s: Any, axis: Axis) -> Any:
+    """log Σ exp(s), for shifted s. The largest term is 1, and log1p keeps the small ones."""
+    top = s == 0
+    others = total(np.where(top, 0.0, np.exp(s)), axis)
+    return np.log1p(others + (total(top.astype(s.dtype), axis) - 1))
+
+
+def _log_softmax(x: Any, axis: Axis) -> Any:
+    s = shifted(x, axis)
+    return s - _log_total_exp(s, axis)
+
+
+def _logsumexp(x: Any, axis: Axis, keepdims: bool) -> Any:
+    largest = np.maximum.reduce(x, axis, keepdims=True)
+    with np.errstate(invalid="ignore"):  # where the largest is infinite, it is the answer
+        y = largest + _log_total_exp(np.where(x == largest, 0.0, x - largest), axis)
+    return y if keepdims else np.squeeze(y, axis)
+
+
+softmax_op = declare(
+    "softmax",
+    _softmax,
+    lambda g, y, x, axis: y * (g - total(g * y, axis)),
+    saturates=True,
+    shape_advice=AXIS_ADVICE,
+)
+log_softmax_op = declare(
+    "log_softmax",
+    _log_softmax,
+    # This is g - softmax * Σg, arranged so that a probability near 1 does not cancel.
+    lambda g, y, x, axis: -g * np.expm1(y) - np.exp(y) * (total(g, axis) - g),
+    shape_advice=AXIS_ADVICE,
+)
+_logsumexp_op = declare(
+    "logsumexp",
+    _logsumexp,
+    lambda g, y, x, axis, keepdims: spread(g, x, axis) * softmax_op.in_rule(x, axis=axis),
+    shape_advice=AXIS_ADVICE,
+)
+
+
+@public
+def softmax(x: Any, axis: Axis = -1) -> Tensor:
+    """exp(x) / Σ exp(x): probabilities along `axis`, by default within each row."""
+    return softmax_op.apply((x,), {"axis": axis})
+
+
+@public
+def log_softmax(x: Any, axis: Axis = -1) -> Tensor:
+    """log(softmax(x)), finite even where softmax rounds to 0."""
+    return log_softmax_op.apply((x,), {"axis": axis})
+
+
+@public
+def logsumexp(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """log Σ exp(x), without overflow."""
+    return reduce(_logsumexp_op, x, axis, keepdims)

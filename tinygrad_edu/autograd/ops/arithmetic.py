@@ -1,0 +1,89 @@
+"""Arithmetic and the elementary functions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.autograd.dispatch import public
+from tinygrad_edu.autograd.op import Op, Rule, declare
+from tinygrad_edu.autograd.tensor import Tensor
+
+BROADCASTING = "Counted from the last axis, lengths must be equal or 1. Reshape or transpose one."
+
+
+def elementwise(doc: str, name: str, forward: Callable[..., Any], *rules: Rule, **more: Any) -> Op:
+    """Declare a public op that works entry by entry."""
+    return public(declare(name, forward, *rules, doc=doc, shape_advice=BROADCASTING, **more))
+
+
+# Python's operators are ten times as fast on scalars as np.add and its kin.
+add = elementwise("a + b.", "add", operator.add, lambda g, y, a, b: g, lambda g, y, a, b: g)
+subtract = elementwise(
+    "a - b.", "subtract", operator.sub, lambda g, y, a, b: g, lambda g, y, a, b: -g
+)
+multiply = elementwise(
+    "a * b.", "multiply", operator.mul, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a
+)
+divide = elementwise(
+    "a / b.",
+    "divide",
+    operator.truediv,
+    lambda g, y, a, b: g / b,
+    lambda g, y, a, b: -g * (y / b),  # a / b**2 would overflow sooner
+)
+floor_divide = elementwise(
+    "a // b, whose gradient is 0.",
+    "floor_divide",
+    operator.floordiv,
+    lambda g, y, a, b: np.zeros_like(g),
+    lambda g, y, a, b: np.zeros_like(g),
+)
+remainder = elementwise(
+    "a % b.", "remainder", operator.mod, lambda g, y, a, b: g, lambda g, y, a, b: -g * (a // b)
+)
+negative = elementwise("-x.", "negative", operator.neg, lambda g, y, x: -g)
+identity = elementwise("x itself, as a new node.", "identity", lambda x: x, lambda g, y, x: g)
+sign = elementwise("-1, 0 or 1.", "sign", np.sign, lambda g, y, x: np.zeros_like(g))
+abs = elementwise("|x|, with slope 0 at 0.", "abs", np.abs, lambda g, y, x: g * np.sign(x))
+square = elementwise("x * x.", "square", np.square, lambda g, y, x: g * (2 * x))
+sqrt = elementwise("The square root.", "sqrt", np.sqrt, lambda g, y, x: g / (2 * y))
+exp = elementwise("e to the power x.", "exp", np.exp, lambda g, y, x: g * y)
+expm1 = elementwise("exp(x) - 1, exact near 0.", "expm1", np.expm1, lambda g, y, x: g * np.exp(x))
+log = elementwise("The natural logarithm.", "log", np.log, lambda g, y, x: g / x)
+log1p = elementwise("log(1 + x), exact near 0.", "log1p", np.log1p, lambda g, y, x: g / (1 + x))
+sin = elementwise("The sine.", "sin", np.sin, lambda g, y, x: g * np.cos(x))
+cos = elementwise("The cosine.", "cos", np.cos, lambda g, y, x: -g * np.sin(x))
+tan = elementwise("The tangent.", "tan", np.tan, lambda g, y, x: g * (1 + y * y))
+
+# The usual case, x ** 2: the exponent is a setting, not a value, so the rule may branch on it.
+_fixed_power = declare(
+    "fixed_power",
+    lambda x, p: x**p,
+    lambda g, y, x, p: g * (p * x ** (p - 1)) if p else np.zeros_like(g),
+)
+# Adding a mask moves the two formulas off 0 * inf at x = 0, where the true slope is 0.
+_power = declare(
+    "power",
+    operator.pow,
+    lambda g, y, x, p: g * (p * x ** (p - 1 + ((x == 0) & (p == 0)))),
+    lambda g, y, x, p: g * (y * np.log(x + (x == 0))),
+    shape_advice=BROADCASTING,
+)
+
+
+@public
+def power(x: Any, p: Any) -> Tensor:
+    """x ** p."""
+    if isinstance(p, int | float):
+        return _fixed_power.apply((x,), {"p": p if type(p) is int else float(p)})
+    return _power(x, p)
+
+
+@public
+def positive(x: Any) -> Tensor:
+    """+x: a copy that stays in the graph."""
+    return identity(x)

@@ -1,0 +1,90 @@
+"""NumPy's indexing. The gradient goes back to the places that were read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.autograd.backward import Piece
+from tinygrad_edu.autograd.dispatch import public
+from tinygrad_edu.autograd.mode import current_mode
+from tinygrad_edu.autograd.op import Op, declare
+from tinygrad_edu.autograd.ops.queries import ask
+from tinygrad_edu.autograd.tensor import Tensor, make_tensor
+
+Index = tuple[Any, ...]
+ARRAY = "array"  # stands in an index for an array, which is one of the op's inputs
+_BASIC = {int, slice, type(None), type(...), np.int64, np.int32}
+
+
+def _assemble(parts: Sequence[Any], places: Sequence[Index], shape: tuple[int, ...]) -> Any:
+    whole = np.zeros(shape, parts[0].dtype)
+    for part, place in zip(parts, places, strict=True):
+        whole[place] += part
+    return whole
+
+
+def fill_in(index: Index, arrays: Sequence[Any]) -> Index:
+    remaining = iter(arrays)
+    return tuple([next(remaining) if part == ARRAY else part for part in index])
+
+
+def _scatter(g: Any, *arrays: Any, index: Index, shape: tuple[int, ...]) -> Any:
+    whole = np.zeros(shape, g.dtype)
+    if all(array.dtype == bool for array in arrays) and len(arrays) == 1:
+        whole[fill_in(index, arrays)] = g
+    elif index == (ARRAY,) and whole.ndim > 1:  # whole rows: add.at is only fast on flat arrays
+        width = whole[:1].size
+        places = arrays[0].astype(np.intp).reshape(-1, 1) * width + np.arange(width)
+        np.add.at(whole.reshape(-1), places.ravel(), g.ravel())
+    else:
+        np.add.at(whole, fill_in(index, arrays), g)  # an entry read twice gets both gradients
+    return whole
+
+
+def _whole_numbers(x: Any) -> Any:
+    if not np.all(np.isfinite(x) & (x == np.round(x))):
+        raise ValueError(f"An index must hold whole numbers, but got {x}.")
+    return x.astype(np.intp)
+
+
+_getitem = declare("getitem", lambda x, index: x[index], lambda g, y, x, index: Piece(g, index))
+declare("assemble", _assemble, lambda g, y, parts, i, places, shape: g[places[i]], many=True)
+_gather = declare(
+    "gather",
+    lambda x, *arrays, index: x[fill_in(index, arrays)],
+    lambda g, y, x, *arrays, index: _scatter_op.in_rule(g, *arrays, index=index, shape=x.shape),
+)
+_scatter_op: Op = declare(
+    "scatter",
+    _scatter,
+    lambda g, y, x, *arrays, index, shape: _gather.in_rule(g, *arrays, index=index),
+)
+_as_index = declare("as_index", _whole_numbers)
+
+
+@public
+def getitem(x: Tensor, index: Any) -> Tensor:
+    """x[index]."""
+    index = index if isinstance(index, tuple) else (index,)
+    if _BASIC.issuperset(map(type, index)):
+        return _getitem.apply((x,), {"index": index})
+    arrays = [_index_array(part) for part in index if type(part) not in _BASIC]
+    index = tuple([part if type(part) in _BASIC else ARRAY for part in index])
+    return _gather.apply((x, *arrays), {"index": index})
+
+
+def _index_array(part: Any) -> Tensor:
+    if isinstance(part, Tensor):
+        if part.dtype == bool and current_mode().tracing:
+            raise TypeError(
+                "Cannot index with a computed mask inside tg.trace: the result's shape would "
+                "depend on the values. Use tg.where(mask, x, 0)."
+            )
+        part = ask(_as_index, part)
+        if isinstance(part, Tensor):
+            return part
+    array = np.array(part)  # a copy, so that a later write leaves the graph alone
+    return make_tensor(array if array.size or array.dtype == bool else array.astype(np.intp))

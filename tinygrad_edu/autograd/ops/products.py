@@ -1,0 +1,134 @@
+"""Matrix products and their kin."""
+
+from __future__ import annotations
+
+import math
+import operator
+import string
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.autograd.dispatch import public
+from tinygrad_edu.autograd.op import as_tensors, declare
+from tinygrad_edu.autograd.ops.arithmetic import multiply
+from tinygrad_edu.autograd.tensor import Tensor
+
+
+def _transposed(matrices: Any) -> Any:
+    return matrices.swapaxes(-1, -2)
+
+
+def _left_rule(g: Any, y: Any, a: Any, b: Any) -> Any:
+    if b.ndim == 1:
+        return g * b if a.ndim == 1 else g[..., None] * b
+    if a.ndim == 1:
+        return b @ g if b.ndim == 2 else (b @ g[..., None])[..., 0]
+    return g @ _transposed(b)
+
+
+def _right_rule(g: Any, y: Any, a: Any, b: Any) -> Any:
+    if a.ndim == 1:
+        return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
+    if b.ndim == 1:
+        return g @ a if a.ndim == 2 else (g[..., None, :] @ a)[..., 0, :]
+    return _transposed(a) @ g
+
+
+matmul = public(
+    declare(
+        "matmul",
+        operator.matmul,
+        _left_rule,
+        _right_rule,
+        doc="The matrix product a @ b.",
+        shape_advice="The left needs as many columns as the right has rows. Is a .T missing?",
+    )
+)
+
+
+@public
+def dot(a: Any, b: Any) -> Tensor:
+    """NumPy's dot: the sum over a's last axis and b's second to last."""
+    a, b = as_tensors((a, b))
+    if a.ndim == 0 or b.ndim == 0:
+        return multiply(a, b)
+    if a.ndim == 1 or b.ndim <= 2:
+        return matmul(a, b)
+    rows = a.reshape(*a.shape[:-1], *[1] * (b.ndim - 1), a.shape[-1])
+    return matmul(rows, b).squeeze(-2)
+
+
+@public
+def outer(a: Any, b: Any) -> Tensor:
+    """Every entry of a times every entry of b, as a matrix."""
+    a, b = as_tensors((a, b))
+    return multiply(a.reshape(-1, 1), b.reshape(1, -1))
+
+
+def _sizes(operands: Sequence[Any], terms: Sequence[str]) -> dict[str, int]:
+    """The length that each letter stands for. A length of 1 broadcasts."""
+    pairs = [p for x, t in zip(operands, terms, strict=True) for p in zip(t, x.shape, strict=True)]
+    return dict(sorted(pairs, key=lambda pair: pair[1] != 1))
+
+
+def _einsum(operands: Sequence[Any], terms: tuple[str, ...], output: str) -> Any:
+    # Planning the order of the products pays only when there is much to do.
+    plan = len(operands) > 1 and math.prod(_sizes(operands, terms).values()) > 20_000
+    return np.einsum(f"{','.join(terms)}->{output}", *operands, optimize=plan)
+
+
+def _einsum_rule(g: Any, y: Any, xs: Any, i: int, terms: tuple[str, ...], output: str) -> Any:
+    """Another einsum, in which g and input i change places."""
+    operands, others = [g, *xs[:i], *xs[i + 1 :]], [output, *terms[:i], *terms[i + 1 :]]
+    known = _sizes(operands, others)
+    unused = (c for c in string.ascii_letters if c not in "".join(terms))
+    wanted = ""
+    for letter, n in zip(terms[i], xs[i].shape, strict=True):
+        if letter in wanted:  # a diagonal was read, and an identity matrix puts it back
+            twin = next(unused)
+            operands.append(np.eye(n, dtype=g.dtype))
+            others.append(letter + twin)
+            letter = twin
+        elif letter not in known or known[letter] < n:  # summed alone: each entry gets the same
+            operands.append(np.ones(n, g.dtype))
+            others.append(letter)
+        wanted += letter
+    return _einsum_op.in_rule(*operands, terms=tuple(others), output=wanted)
+
+
+_einsum_op = declare(
+    "einsum",
+    _einsum,
+    _einsum_rule,
+    many=True,
+    shape_advice="Give each operand one letter per axis, and each letter one length.",
+)
+
+
+@public
+def einsum(subscripts: str, *operands: Any, optimize: Any = None) -> Tensor:
+    """Sums of products in Einstein's notation, such as `einsum("ij,jk->ik", a, b)`.
+
+    `optimize` is accepted as in NumPy, but the order of the products is always chosen by size.
+    """
+    if not isinstance(subscripts, str):
+        raise TypeError('einsum takes its subscripts as one string, such as "ij,jk->ik".')
+    tensors = as_tensors(operands)
+    left, arrow, output = subscripts.replace(" ", "").partition("->")
+    terms = left.split(",")
+    if len(terms) != len(tensors):
+        raise ValueError(f"{subscripts!r} names {len(terms)} operands, but got {len(tensors)}.")
+    if not arrow:
+        output = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
+    # Spell each "..." out in unused letters, so that the rule meets letters only.
+    unused = "".join(c for c in string.ascii_letters if c not in subscripts)
+    hidden = [x.ndim - len(t) + 3 if "..." in t else 0 for x, t in zip(tensors, terms, strict=True)]
+    letters = unused[: max(hidden)]
+    terms = [
+        t.replace("...", letters[len(letters) - n :]) for t, n in zip(terms, hidden, strict=True)
+    ]
+    return _einsum_op.apply(
+        tensors, {"terms": tuple(terms), "output": output.replace("...", letters)}
+    )

@@ -1,0 +1,207 @@
+"""Ops that combine the entries along some axes."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from tinygrad_edu.autograd.dispatch import public
+from tinygrad_edu.autograd.op import Op, Rule, as_tensor, declare
+from tinygrad_edu.autograd.tensor import Tensor
+
+Axis = int | tuple[int, ...] | None
+add_up: Callable[..., Any] = np.add.reduce  # np.sum without its overhead
+AXIS_ADVICE = "Give an axis that the tensor has, and that is not empty."
+
+
+def axes_of(x: Any, axis: Axis) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+
+
+def count(x: Any, axis: Axis) -> int:
+    """How many entries of x go into each result."""
+    return math.prod([x.shape[i] for i in axes_of(x, axis)])
+
+
+def spread(reduced: Any, x: Any, axis: Axis) -> Any:
+    """Put the reduced axes back, with length 1, so that a result lines up with x."""
+    if reduced.ndim in (0, x.ndim):
+        return reduced
+    axes = axes_of(x, axis)
+    return reduced.reshape([1 if i in axes else n for i, n in enumerate(x.shape)])
+
+
+def reduce(op: Op, x: Any, axis: Axis, keepdims: bool, **options: Any) -> Tensor:
+    return op.apply((x,), {"axis": axis, "keepdims": bool(keepdims), **options})
+
+
+def _reduction(name: str, forward: Any, rule: Rule) -> Op:
+    """Declare a reduction whose rule gets g and y lined up with x."""
+
+    def lined_up(g: Any, y: Any, x: Any, axis: Axis, keepdims: bool, **options: Any) -> Any:
+        return rule(spread(g, x, axis), spread(y, x, axis), x, axis, **options)
+
+    return declare(name, forward, lined_up, shape_advice=AXIS_ADVICE)
+
+
+def _share_among_ties(g: Any, y: Any, x: Any, axis: Axis) -> Any:
+    chosen = (x == y) | np.isnan(x)
+    ties = add_up(chosen.astype(x.dtype), axis, keepdims=True)
+    return np.where(chosen, g / ties, 0.0)
+
+
+def _product_of_the_others(x: Any, axis: Axis) -> Any:
+    """For each entry, the product of the rest. y / x would fail at a zero, so never divide."""
+    axes, n = axes_of(x, axis), count(x, axis)
+    if n <= 1:
+        return np.ones_like(x)
+    order = [*axes, *(i for i in range(x.ndim) if i not in axes)]
+    moved = np.transpose(x, order)
+    rows = moved.reshape(n, x.size // n)
+    padding = 2 ** (n - 1).bit_length() - n
+    rows = np.concatenate([rows, np.ones((padding, rows.shape[1]), x.dtype)])
+    # Multiply the two halves until one row is left. On the way back each half gets the other.
+    halves = []
+    while len(rows) > 1:
+        halves.append((rows[: len(rows) // 2], rows[len(rows) // 2 :]))
+        rows = halves[-1][0] * halves[-1][1]
+    others = np.ones_like(rows)
+    for first, second in reversed(halves):
+        others = np.concatenate([others * second, others * first])
+    return np.transpose(others[:n].reshape(moved.shape), np.argsort(order).tolist())
+
+
+def _deviations(x: Any, axis: Axis) -> Any:
+    """x minus its mean. Taking off one entry first makes it exactly 0 for equal entries."""
+    axes = axes_of(x, axis)
+    x = x - x[tuple(slice(1) if i in axes else slice(None) for i in range(x.ndim))]
+    return x - add_up(x, axis, keepdims=True) / count(x, axis)
+
+
+def _var(x: Any, axis: Axis, keepdims: bool, ddof: float) -> Any:
+    squares = add_up(np.square(_deviations(x, axis)), axis, keepdims=keepdims)
+    return squares / builtins.max(count(x, axis) - ddof, 0)
+
+
+def _std(x: Any, axis: Axis, keepdims: bool, ddof: float) -> Any:
+    freedom = builtins.max(count(x, axis) - ddof, 0)
+    return _length(_deviations(x, axis), axis, keepdims) / math.sqrt(freedom)
+
+
+def _length(x: Any, axis: Axis, keepdims: bool) -> Any:
+    """√Σx². Where the squares overflow or underflow, hypot gets there without them."""
+    with np.errstate(over="ignore"):
+        length = np.sqrt(add_up(x * x, axis, keepdims=keepdims))
+    if np.all((length > np.finfo(x.dtype).tiny ** 0.4) & (length < np.inf)):
+        return length
+    length = np.hypot.reduce(x, axis, keepdims=True, initial=0.0)
+    return length if keepdims else length.squeeze(axis)
+
+
+def _direction(x: Any, length: Any) -> Any:
+    """x / length, and 0 where the length is 0."""
+    return x / np.where(length == 0, np.inf, length)
+
+
+_sum = _reduction("sum", add_up, lambda g, y, x, axis: np.broadcast_to(g, x.shape))
+_mean = _reduction(
+    "mean",
+    lambda x, axis, keepdims: add_up(x, axis, keepdims=keepdims) / count(x, axis),
+    lambda g, y, x, axis: np.broadcast_to(g / count(x, axis), x.shape),
+)
+_prod = _reduction(
+    "prod", np.multiply.reduce, lambda g, y, x, axis: g * _product_of_the_others(x, axis)
+)
+_max = _reduction("max", np.maximum.reduce, _share_among_ties)
+_min = _reduction("min", np.minimum.reduce, _share_among_ties)
+_var_op = _reduction(
+    "var",
+    _var,
+    lambda g, y, x, axis, ddof: g * 2 / (count(x, axis) - ddof) * _deviations(x, axis),
+)
+_std_op = _reduction(
+    "std",
+    _std,
+    lambda g, y, x, axis, ddof: g / (count(x, axis) - ddof) * _direction(_deviations(x, axis), y),
+)
+_norm = _reduction("norm", _length, lambda g, y, x, axis: g * _direction(x, y))
+_cumsum = declare(
+    "cumsum", np.cumsum, lambda g, y, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis)
+)
+
+
+@public
+def sum(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """The sum of the entries, over all axes or those given."""
+    return reduce(_sum, x, axis, keepdims)
+
+
+@public
+def mean(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """The mean of the entries."""
+    return reduce(_mean, x, axis, keepdims)
+
+
+@public
+def prod(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """The product of the entries. Its derivatives are exact at zeros too."""
+    return reduce(_prod, x, axis, keepdims)
+
+
+@public
+def max(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """The largest entry. Ties share the gradient evenly."""
+    return reduce(_max, x, axis, keepdims)
+
+
+@public
+def min(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """The smallest entry. Ties share the gradient evenly."""
+    return reduce(_min, x, axis, keepdims)
+
+
+@public
+def var(x: Any, axis: Axis = None, keepdims: bool = False, *, ddof: float = 0) -> Tensor:
+    """The variance: Σ(x - mean)² / (n - ddof)."""
+    return reduce(_var_op, x, axis, keepdims, ddof=float(ddof))
+
+
+@public
+def std(x: Any, axis: Axis = None, keepdims: bool = False, *, ddof: float = 0) -> Tensor:
+    """The standard deviation. Its gradient is 0 where all entries are equal."""
+    return reduce(_std_op, x, axis, keepdims, ddof=float(ddof))
+
+
+@public
+def cumsum(x: Any, axis: int | None = None) -> Tensor:
+    """Running sums along `axis`, or along the flattened tensor."""
+    x = as_tensor(x)
+    if axis is None:
+        x, axis = x.ravel(), 0
+    return _cumsum.apply((x,), {"axis": normalize_axis_index(axis, x.ndim)})
+
+
+@public
+def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    """A vector's p-norm (Euclidean by default) or a matrix's Frobenius norm. Gradient 0 at 0."""
+    x = as_tensor(x)
+    is_vector = len(axes_of(x, axis)) == 1
+    if ord is None or ord == (2 if is_vector else "fro"):
+        return reduce(_norm, x, axis, keepdims)
+    if not is_vector or isinstance(ord, str) or ord < 1:
+        raise TypeError(
+            f"norm with ord={ord!r} of shape {x.shape} has no gradient rule here. It takes "
+            "ord >= 1 along one axis, and the Frobenius norm (the default) along more."
+        )
+    if ord in (1, np.inf):
+        return (sum if ord == 1 else max)(x.abs(), axis, keepdims)
+    # Dividing by the largest entry first keeps the powers in range.
+    largest = max(x.abs(), axis, keepdims=True).detach()
+    powers = sum(_direction(x.abs(), largest) ** ord, axis, keepdims=True)
+    length: Tensor = largest * (powers + (largest == 0)) ** (1 / ord)
+    return length if keepdims else length.squeeze(axis)

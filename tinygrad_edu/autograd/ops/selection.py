@@ -1,0 +1,66 @@
+"""Ops that choose between values, entry by entry."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.autograd.dispatch import public
+from tinygrad_edu.autograd.op import as_tensor, declare
+from tinygrad_edu.autograd.ops.arithmetic import BROADCASTING, elementwise
+from tinygrad_edu.autograd.tensor import Tensor, make_tensor
+from tinygrad_edu.inputs import as_floats
+
+
+def _if_larger(g: Any, a: Any, b: Any) -> Any:
+    return np.where(a > b, g, np.where(a == b, g / 2, 0.0))
+
+
+maximum = elementwise(
+    "The larger of a and b. A tie shares the gradient evenly.",
+    "maximum",
+    np.maximum,
+    lambda g, y, a, b: _if_larger(g, a, b),
+    lambda g, y, a, b: _if_larger(g, b, a),
+)
+minimum = elementwise(
+    "The smaller of a and b. A tie shares the gradient evenly.",
+    "minimum",
+    np.minimum,
+    lambda g, y, a, b: _if_larger(g, b, a),
+    lambda g, y, a, b: _if_larger(g, a, b),
+)
+# The condition is the last input, and has no rule.
+_where = declare(
+    "where",
+    lambda a, b, condition: np.where(condition, a, b),
+    lambda g, y, a, b, condition: np.where(condition, g, 0.0),
+    lambda g, y, a, b, condition: np.where(condition, 0.0, g),
+    shape_advice=BROADCASTING,
+)
+
+
+@public
+def where(condition: Any, a: Any, b: Any) -> Tensor:
+    """a where the condition holds, and b elsewhere.
+
+    The branch that was not selected adds exactly 0 to the gradient, even where it is inf or NaN.
+    """
+    if isinstance(condition, Tensor) and condition.dtype != bool:
+        condition = condition != 0
+    if not isinstance(condition, Tensor):
+        if np.dtype(bool) != getattr(condition, "dtype", None):
+            condition = as_floats(condition, what="The condition")
+        condition = make_tensor(np.array(condition, dtype=bool))
+    return _where.apply((a, b, condition))
+
+
+@public
+def clip(
+    x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Tensor:
+    """x held between two bounds, either of which may be None. On a bound the slope is 1/2."""
+    low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    x = x if low is None else maximum(x, low)
+    return as_tensor(x) if high is None else minimum(x, high)

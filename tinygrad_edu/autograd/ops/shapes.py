@@ -1,0 +1,164 @@
+"""Ops that move entries without changing them. Each rule moves the gradient back."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
+
+from tinygrad_edu.autograd.dispatch import public
+from tinygrad_edu.autograd.op import as_tensor, as_tensors, declare
+from tinygrad_edu.autograd.ops.reductions import Axis, axes_of
+from tinygrad_edu.autograd.tensor import Tensor
+from tinygrad_edu.inputs import float_dtype
+
+
+def _along(axis: int, index: int | slice) -> tuple[int | slice, ...]:
+    return (*[slice(None)] * axis, index)
+
+
+_reshape = declare(
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    lambda g, y, x, shape: g.reshape(x.shape),
+    shape_advice="The new shape must hold the same number of entries.",
+)
+_transpose = declare(
+    "transpose",
+    lambda x, axes: x.transpose(axes),
+    lambda g, y, x, axes: g.transpose([axes.index(i) for i in range(len(axes))]),
+    shape_advice="List each of its axes once.",
+)
+_broadcast_to = declare(
+    "broadcast_to",
+    np.broadcast_to,
+    lambda g, y, x, shape: g,  # the backward pass undoes broadcasting
+    shape_advice="Only axes of length 1 can stretch, and new axes go in front.",
+)
+_astype = declare("astype", lambda x, dtype: x.astype(dtype), lambda g, y, x, dtype: g)
+_concatenate = declare(
+    "concatenate",
+    lambda parts, axis, edges: np.concatenate(parts, axis),
+    lambda g, y, parts, i, axis, edges: g[_along(axis, slice(edges[i], edges[i + 1]))],
+    many=True,
+    shape_advice="The parts must match along every axis but the one that joins them.",
+)
+_stack = declare(
+    "stack",
+    lambda parts, axis: np.stack(parts, axis) if axis else np.array(parts),
+    lambda g, y, parts, i, axis: g[_along(axis, i)],
+    many=True,
+    shape_advice="The parts must all have the same shape.",
+)
+
+
+def _integers(shape: Any) -> tuple[int, ...]:
+    return tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+
+
+@public
+def reshape(x: Any, shape: Any) -> Tensor:
+    """The same entries in a new shape. One length may be -1."""
+    return _reshape.apply((x,), {"shape": _integers(shape)})
+
+
+@public
+def ravel(x: Any) -> Tensor:
+    """The entries as a flat vector."""
+    return reshape(x, -1)
+
+
+@public
+def squeeze(x: Any, axis: Axis = None) -> Tensor:
+    """Drop axes of length 1."""
+    x = as_tensor(x)
+    return reshape(x, np.squeeze(x._value, axis).shape)
+
+
+@public
+def expand_dims(x: Any, axis: int | tuple[int, ...]) -> Tensor:
+    """Add axes of length 1."""
+    x = as_tensor(x)
+    return reshape(x, np.expand_dims(x._value, axis).shape)
+
+
+@public
+def transpose(x: Any, axes: Any = None) -> Tensor:
+    """The axes in a new order, reversed by default."""
+    x = as_tensor(x)
+    order = tuple(range(x.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, x.ndim)
+    return _transpose.apply((x,), {"axes": order})
+
+
+@public
+def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
+    """Two axes exchanged."""
+    x = as_tensor(x)
+    i, j = normalize_axis_tuple((axis1, axis2), x.ndim, allow_duplicate=True)
+    return transpose(x, [{i: j, j: i}.get(k, k) for k in range(x.ndim)])
+
+
+@public
+def flip(x: Any, axis: Axis = None) -> Tensor:
+    """The entries in reverse order along `axis`."""
+    tensor = as_tensor(x)
+    axes = axes_of(tensor, axis)
+    return tensor[tuple(slice(None, None, -1 if i in axes else None) for i in range(tensor.ndim))]
+
+
+@public
+def broadcast_to(x: Any, shape: Any) -> Tensor:
+    """x repeated to fill `shape`."""
+    return _broadcast_to.apply((x,), {"shape": _integers(shape)})
+
+
+@public
+def astype(x: Any, dtype: DTypeLike) -> Tensor:
+    """x as float32 or float64. Its gradient comes back in the dtype that it had."""
+    return _astype.apply((x,), {"dtype": float_dtype(dtype)})
+
+
+def _parts(parts: Iterable[Any], name: str) -> tuple[Tensor, ...]:
+    tensors = as_tensors(list(parts))
+    if not tensors:
+        raise ValueError(f"{name} got an empty list. Give it at least one tensor.")
+    return tensors
+
+
+@public
+def concatenate(parts: Iterable[Any], axis: int | None = 0) -> Tensor:
+    """Tensors joined along an axis that they have."""
+    tensors = _parts(parts, "concatenate")
+    if axis is None:
+        tensors, axis = tuple(map(ravel, tensors)), 0
+    shapes = [x._value.shape for x in tensors]
+    if () in shapes:
+        raise ValueError("concatenate got a scalar, which has no axis to join. Use tg.stack.")
+    axis = normalize_axis_index(axis, min(map(len, shapes)))
+    edges = (0, *itertools.accumulate([shape[axis] for shape in shapes]))
+    return _concatenate.apply(tensors, {"axis": axis, "edges": edges})
+
+
+@public
+def stack(parts: Iterable[Any], axis: int = 0) -> Tensor:
+    """Tensors of one shape, joined along a new axis: the way from a list to one Tensor."""
+    tensors = _parts(parts, "stack")
+    return _stack.apply(tensors, {"axis": normalize_axis_index(axis, tensors[0].ndim + 1)})
+
+
+@public
+def hstack(parts: Iterable[Any]) -> Tensor:
+    """Matrices side by side, or vectors end to end."""
+    tensors = [x if x.ndim else ravel(x) for x in _parts(parts, "hstack")]
+    return concatenate(tensors, 0 if tensors[0].ndim == 1 else 1)
+
+
+@public
+def vstack(parts: Iterable[Any]) -> Tensor:
+    """Matrices or rows, one below the other."""
+    return concatenate([x if x.ndim > 1 else reshape(x, (1, -1)) for x in _parts(parts, "vstack")])

@@ -1,0 +1,71 @@
+"""`primitive`: an op of the user's own."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.autograd.op import Op, Rule
+from tinygrad_edu.autograd.tensor import Tensor, private_copy, read_only
+
+
+class Primitive(Op):
+    """An op whose functions the engine does not trust: they cannot write into the graph."""
+
+    def __call__(self, *inputs: Any, **options: Any) -> Tensor:
+        if len(inputs) != len(self.rules):
+            raise TypeError(
+                f"{self.name} has {len(self.rules)} rule(s), but got {len(inputs)} input(s). Give "
+                "one rule per input, and pass settings by keyword."
+            )
+        for key, option in options.items():
+            if isinstance(option, Tensor):
+                raise TypeError(
+                    f"{self.name} got a Tensor as its setting {key}=, where no gradient reaches. "
+                    "Pass it by position, with a rule of its own."
+                )
+            if isinstance(option, np.ndarray | list):
+                options[key] = copy.deepcopy(option)
+        return self.apply(inputs, options)
+
+
+def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None = None) -> Op:
+    """Declare an op from its NumPy forward function and one rule per input.
+
+    A rule is `rule(upstream, output, *inputs, **options)`, or None for an input that has no
+    gradient. Written with operators and `np.f` calls, it gives higher derivatives too.
+
+    >>> import tinygrad_edu as tg
+    >>> cube = tg.primitive(lambda x: x**3, lambda g, y, x: 3 * g * x**2, name="cube")
+    >>> print(tg.grad(cube)(2.0), tg.grad(tg.grad(cube))(2.0))
+    12.0 12.0
+    """
+    if not (callable(forward) and rules and all(r is None or callable(r) for r in rules)):
+        raise TypeError(
+            "primitive takes a forward function and then one rule per input, as in "
+            "primitive(np.exp, lambda g, y, x: g * y)."
+        )
+    name = str(name or getattr(forward, "__name__", "primitive")).replace("<lambda>", "primitive")
+    guarded = [partial(_run_rule, name, i, rule) for i, rule in enumerate(rules)]
+    return Primitive(
+        name, partial(_run_forward, name, forward), *guarded, doc=forward.__doc__ or ""
+    )
+
+
+def _run_forward(name: str, forward: Callable[..., Any], /, *values: Any, **options: Any) -> Any:
+    output = forward(*map(read_only, values), **options)
+    return private_copy(output, np.result_type(*values, np.float32), f"The output of {name}")
+
+
+def _run_rule(name: str, i: int, rule: Rule | None, /, *arguments: Any, **options: Any) -> Any:
+    if rule is None:
+        raise TypeError(f"{name} has no rule for input {i}. Give it one, or detach that input.")
+    upstream, x = arguments[0], arguments[2 + i]
+    grad = rule(*map(read_only, arguments), **options)
+    if not (isinstance(grad, Tensor) and isinstance(upstream, Tensor)):
+        grad = private_copy(grad, x.dtype, f"The gradient from rule {i} of {name}")
+    return np.broadcast_to(grad, x.shape) if x.ndim and not grad.ndim else grad
