@@ -1,0 +1,52 @@
+"""Layers, networks and losses."""
+
+from tinygrad_edu.nn.layers import (
+    Dropout,
+    Identity,
+    LeakyReLU,
+    Linear,
+    ReLU,
+    Sequential,
+    Sigmoid,
+    Softmax,
+    Softplus,
+    Step,
+    Tanh,
+)
+from tinygrad_edu.nn.losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    cross_entropy_with_logits,
+    gaussian_nll,
+    mean_squared_error,
+    perceptron_criterion,
+    squared_error,
+)
+from tinygrad_edu.nn.mlp import MLP, Run
+from tinygrad_edu.nn.module import Module
+
+__all__ = [
+    "MLP",
+    "Dropout",
+    "Identity",
+    "LeakyReLU",
+    "Linear",
+    "Module",
+    "ReLU",
+    "Run",
+    "Sequential",
+    "Sigmoid",
+    "Softmax",
+    "Softplus",
+    "Step",
+    "Tanh",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "cross_entropy_with_logits",
+    "gaussian_nll",
+    "mean_squared_error",
+    "perceptron_criterion",
+    "squared_error",
+]

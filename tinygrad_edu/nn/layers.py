@@ -1,0 +1,228 @@
+"""The layers that networks are built from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tinygrad_edu.autograd.op import as_tensor, declare
+from tinygrad_edu.autograd.ops import activations
+from tinygrad_edu.autograd.ops.queries import ask
+from tinygrad_edu.autograd.tensor import Tensor, make_tensor, private_copy
+from tinygrad_edu.inputs import float_dtype
+from tinygrad_edu.nn.module import Module, is_predicting
+
+Seed = Any  # None, an integer or a NumPy Generator
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "identity": as_tensor,
+    "sigmoid": activations.sigmoid,
+    "tanh": activations.tanh,
+    "relu": activations.relu,
+    "leaky_relu": activations.leaky_relu,
+    "softplus": activations.softplus,
+    "softmax": activations.softmax,
+    "step": activations.step,
+}
+
+
+def activation_name(name: Any) -> str:
+    """Check an activation's name. "logistic" is the sigmoid."""
+    name = "sigmoid" if name == "logistic" else name
+    if not isinstance(name, str) or name not in ACTIVATIONS:
+        raise ValueError(f"Unknown activation {name!r}. Choose from {', '.join(ACTIVATIONS)}.")
+    return name
+
+
+def _product(a: Any, b: Any) -> Any:
+    """a @ b. A tall result is stored column by column: NumPy is slow along short rows."""
+    if type(a) is type(b) is np.ndarray:
+        return np.dot(b.T, a.T).T if len(a) > 4 * b.shape[1] + 32 else np.dot(a, b)
+    return a @ b
+
+
+def _linear(X: Any, W: Any, b: Any) -> Any:
+    z = _product(X, W)
+    z += b
+    return z
+
+
+# One op for a whole layer: its rules are the lecture's, with the delta term as g.
+linear = declare(
+    "linear",
+    _linear,
+    lambda g, z, X, W, b: _product(g, W.T),
+    lambda g, z, X, W, b: np.dot(X.T, g),
+    lambda g, z, X, W, b: np.add.reduce(g, 0),
+    shape_advice="It needs rows of items, an inputs x outputs matrix, and one bias per output.",
+)
+
+
+def as_rows(X: Any, inputs: int) -> Any:
+    """X with one item per row. A flat X is one item, or a column of items if there is one input."""
+    shape = X.shape
+    if len(shape) < 2 and (inputs == 1 or shape == (inputs,)):
+        return X.reshape(-1, inputs)
+    if len(shape) != 2 or shape[1] != inputs:
+        raise ValueError(
+            f"The layer has {inputs} input(s), but X has shape {shape}. Give one row per item and "
+            f"one column per input, with no bias column: shape (items, {inputs})."
+        )
+    return X
+
+
+def check_size(size: Any) -> int:
+    if isinstance(size, bool) or not isinstance(size, int | np.integer) or size < 1:
+        raise ValueError(f"A layer's size must be a whole number, at least 1, but got {size!r}.")
+    return int(size)
+
+
+class Linear(Module):
+    """X @ weight + bias. Weights start uniform in (-1, 1) / sqrt(inputs), as in the lecture."""
+
+    def __init__(
+        self, inputs: int, outputs: int, seed: Seed = None, dtype: DTypeLike = np.float64
+    ) -> None:
+        shape = (check_size(inputs) + 1, check_size(outputs))
+        start = np.random.default_rng(seed).uniform(-1, 1, shape) / np.sqrt(inputs)
+        self.weight = Tensor(start[1:], requires_grad=True, name="W", dtype=float_dtype(dtype))
+        self.bias = Tensor(start[0], requires_grad=True, name="b", dtype=dtype)
+
+    def forward(self, X: Any) -> Tensor:
+        W = self.weight._value
+        if not isinstance(X, Tensor):
+            X = make_tensor(as_rows(private_copy(X, W.dtype, "X"), len(W)))
+            X.name = "x"
+        elif X._value.shape[1:] != W.shape[:1]:
+            X = as_rows(X, len(W))
+        if X._value.dtype != W.dtype:
+            X = X.astype(W.dtype)
+        return linear.apply((X, self.weight, self.bias))
+
+    def __repr__(self) -> str:
+        return f"Linear{self.weight.shape}"
+
+
+def dropout_mask(noise: Any, p: Any) -> Any:
+    """0 for a dropped entry. The others are scaled up, so that the mean stays the same."""
+    return (noise >= p).astype(noise.dtype) / (1 - p)
+
+
+# Drawn by an op, so that a traced program draws anew at each call. Its input gives the shape.
+_noise = declare("noise", lambda x, layer: layer.rng.random(x.shape).astype(x.dtype, copy=False))
+
+
+class Dropout(Module):
+    """While training, sets each entry to 0 with probability p. `predict` skips it."""
+
+    def __init__(self, p: float = 0.5, seed: Seed = None) -> None:
+        if not isinstance(p, int | float | np.number) or not 0 <= p < 1:
+            raise ValueError(f"The dropout rate must be at least 0 and below 1, but got {p!r}.")
+        self.p = float(p)
+        self.rng = np.random.default_rng(seed)
+
+    def forward(self, x: Any) -> Tensor:
+        tensor = as_tensor(x)
+        if not self.training or not self.p or is_predicting.get():
+            return tensor
+        return tensor * dropout_mask(ask(_noise, tensor, layer=self), self.p)  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return f"Dropout({self.p})"
+
+
+class Sequential(Module):
+    """Layers, or any functions of one tensor, applied one after the other."""
+
+    def __init__(self, *layers: Any) -> None:
+        is_list = len(layers) == 1 and isinstance(layers[0], list | tuple)
+        self.layers = list(layers[0] if is_list else layers)
+        for i, layer in enumerate(self.layers):
+            if isinstance(layer, type) or not callable(layer):
+                raise TypeError(f"Layer {i} is {layer!r}. Give a layer such as tg.nn.Sigmoid().")
+
+    def forward(self, x: Any) -> Tensor:
+        for layer in self.layers:
+            x = layer(x)
+        return as_tensor(x)
+
+    def __getitem__(self, i: int) -> Any:
+        return self.layers[i]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def __repr__(self) -> str:
+        return f"Sequential({', '.join(map(repr, self.layers))})"
+
+
+class Activation(Module):
+    """An activation function as a layer. `activation` is its name."""
+
+    activation: str
+
+    def forward(self, x: Any) -> Tensor:
+        return ACTIVATIONS[self.activation](x)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+class Identity(Activation):
+    """x itself."""
+
+    activation = "identity"
+
+
+class Sigmoid(Activation):
+    """The logistic function, as a layer."""
+
+    activation = "sigmoid"
+
+
+class Tanh(Activation):
+    """The hyperbolic tangent, as a layer."""
+
+    activation = "tanh"
+
+
+class ReLU(Activation):
+    """max(x, 0), as a layer."""
+
+    activation = "relu"
+
+
+class Softplus(Activation):
+    """log(1 + exp(x)), as a layer."""
+
+    activation = "softplus"
+
+
+class Softmax(Activation):
+    """Turns each row into probabilities."""
+
+    activation = "softmax"
+
+
+class Step(Activation):
+    """1 where x >= 0 and 0 elsewhere. No gradient gets through it."""
+
+    activation = "step"
+
+
+class LeakyReLU(Activation):
+    """x where it is positive, and `negative_slope * x` elsewhere."""
+
+    activation = "leaky_relu"
+
+    def __init__(self, negative_slope: float = 0.01) -> None:
+        self.negative_slope = float(negative_slope)
+
+    def forward(self, x: Any) -> Tensor:
+        return activations.leaky_relu(x, self.negative_slope)

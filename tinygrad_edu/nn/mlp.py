@@ -1,0 +1,169 @@
+"""The multi-layer perceptron, in the notation of the Oslo lecture."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tinygrad_edu.autograd.tensor import Tensor, next_order
+from tinygrad_edu.inputs import Array, as_floats
+from tinygrad_edu.nn.layers import ACTIVATIONS, Dropout, Linear, Seed, activation_name, as_rows
+from tinygrad_edu.nn.module import Module, mark_scope, predicting
+
+PREDICT_ENTRIES = 2**16  # predict works on about this many values at a time, to stay in the cache
+
+
+class Run(NamedTuple):
+    """One forward pass. After `backward()`, `sums[i].grad` is the delta term of layer i."""
+
+    output: Tensor  # y
+    sums: list[Tensor]  # h, ..., z: each layer's weighted sums
+    activations: list[Tensor]  # a, ..., y: each layer's outputs
+
+
+class MLP(Module):
+    """A feed-forward network. `sizes` counts the inputs, each hidden layer's nodes and the outputs.
+
+    `hidden` is one activation's name, or one per hidden layer. `dropout` is the rate after each
+    hidden layer.
+
+    >>> net = MLP([2, 4, 3], hidden="tanh", output="softmax", seed=0)
+    >>> net([[0, 1], [1, 0]]).shape
+    (2, 3)
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        hidden: str | Sequence[str] = "sigmoid",
+        output: str = "identity",
+        seed: Seed = None,
+        dtype: DTypeLike = np.float64,
+        dropout: float = 0.0,
+    ) -> None:
+        if np.ndim(sizes) != 1 or len(sizes) < 2:
+            raise ValueError(
+                f"sizes must list the inputs, any hidden layers and the outputs, such as "
+                f"[2, 4, 1], but got {sizes!r}."
+            )
+        depth = len(sizes) - 2
+        if isinstance(hidden, list | tuple):
+            self.hidden = [activation_name(name) for name in hidden]
+        else:
+            self.hidden = [activation_name(hidden)] * depth
+        if len(self.hidden) != depth:
+            raise ValueError(
+                f"sizes={list(sizes)} has {depth} hidden layer(s), but hidden names "
+                f"{len(hidden)} activation(s). Give one name, or one per hidden layer."
+            )
+        self.output = activation_name(output)
+        rng = np.random.default_rng(seed)
+        self.layers = [Linear(m, n, rng, dtype) for m, n in pairwise(sizes)]
+        self.dropouts = [Dropout(dropout, child) for child in rng.spawn(depth)] if dropout else []
+        for i, layer in enumerate(self.layers, start=1):
+            layer.weight.name, layer.bias.name = f"W{i}", f"b{i}"
+
+    @classmethod
+    def from_matrices(
+        cls,
+        matrices: Sequence[Any],
+        bias_input: float,
+        hidden: str | Sequence[str] = "sigmoid",
+        output: str = "identity",
+        bias_row: str = "first",
+        dtype: DTypeLike | None = None,
+    ) -> MLP:
+        """A network with the lecture's matrices [V, W], each of which has a row of bias weights.
+
+        `bias_input` is what that row multiplies: -1 in Oslo, +1 at SDU.
+        """
+        bias, weights = _rows(bias_input, bias_row)
+        arrays = [as_floats(m, dtype, f"Matrix {i}") for i, m in enumerate(matrices)]
+        shapes = [array.shape for array in arrays]
+        is_matrices = shapes and all(len(shape) == 2 and shape[0] > 1 for shape in shapes)
+        if not is_matrices or any(a[1] + 1 != b[0] for a, b in pairwise(shapes)):
+            raise ValueError(
+                f"Matrices of shapes {shapes} make no network. Give a list in which each has a "
+                "row per input, one more row for the bias, and a column per output."
+            )
+        sizes = [shapes[0][0] - 1, *(shape[1] for shape in shapes)]
+        net = cls(sizes, hidden, output, dtype=np.result_type(*arrays))
+        for layer, array in zip(net.layers, arrays, strict=True):
+            layer.weight.data, layer.bias.data = array[weights], bias_input * array[bias]
+        return net
+
+    @property
+    def sizes(self) -> list[int]:
+        """The number of inputs, and of nodes in each layer."""
+        return [len(self.layers[0].weight), *(len(layer.bias) for layer in self.layers)]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of the weights and the outputs."""
+        return self.layers[0].weight.dtype
+
+    def run(self, X: Any) -> Run:
+        """The forward pass, with every layer's sums and outputs."""
+        sums, activations = [], []
+        depth = len(self.hidden)
+        for i, layer in enumerate(self.layers):
+            start, is_hidden = next_order(), i < depth
+            h = layer.forward(X)
+            X = a = ACTIVATIONS[self.hidden[i] if is_hidden else self.output](h)
+            number = i + 1 if depth > 1 else ""
+            a.name, h.name = (f"a{number}", f"h{number}") if is_hidden else ("y", "z")
+            if is_hidden and self.dropouts:
+                X = self.dropouts[i].forward(a)
+            mark_scope(X, f"layer {i + 1}", start)
+            sums.append(h)
+            activations.append(a)
+        return Run(X, sums, activations)
+
+    def forward(self, X: Any) -> Tensor:
+        return self.run(X).output
+
+    def predict(self, X: Any) -> Array:
+        """The outputs as a NumPy array with a row per item, with no graph and no dropout."""
+        sizes = self.sizes
+        with predicting():
+            X = as_rows(as_floats(X, what="X"), sizes[0])
+            Y = np.empty((len(X), sizes[-1]), self.dtype)
+            rows = max(1024, PREDICT_ENTRIES // max(sizes))
+            for i in range(0, len(X), rows):
+                Y[i : i + rows] = self.forward(X[i : i + rows])._value
+        return Y
+
+    def matrices(self, bias_input: float, bias_row: str = "first") -> list[Array]:
+        """Copies of the weights as the lecture's matrices, each with a row of bias weights."""
+        pairs = [(layer.weight.numpy(), layer.bias.numpy()) for layer in self.layers]
+        return _with_bias_rows(pairs, bias_input, bias_row)
+
+    def gradient_matrices(self, bias_input: float, bias_row: str = "first") -> list[Array]:
+        """The gradient of each of `matrices`, after `backward()`."""
+        pairs = [(layer.weight.grad, layer.bias.grad) for layer in self.layers]
+        if any(grad is None for pair in pairs for grad in pair):
+            raise ValueError("Some weights have no gradient yet. Call loss.backward() first.")
+        return _with_bias_rows(pairs, bias_input, bias_row)
+
+    def __repr__(self) -> str:
+        hidden = self.hidden[0] if len(set(self.hidden)) == 1 else self.hidden
+        return f"MLP({self.sizes}, hidden={hidden!r}, output={self.output!r})"
+
+
+def _rows(bias_input: float, bias_row: str) -> tuple[int, slice]:
+    """Where a matrix keeps its bias weights, and its other weights."""
+    if bias_input not in (-1, 1):
+        raise ValueError(f"bias_input must be -1 (Oslo) or +1 (SDU), but got {bias_input!r}.")
+    if bias_row not in ("first", "last"):
+        raise ValueError(f'bias_row must be "first" or "last", but got {bias_row!r}.')
+    return (0, slice(1, None)) if bias_row == "first" else (-1, slice(None, -1))
+
+
+def _with_bias_rows(pairs: list[tuple[Any, Any]], bias_input: float, bias_row: str) -> list[Array]:
+    # b = bias_input * row. The input is ±1, so the same factor serves weights and gradients.
+    at_top = _rows(bias_input, bias_row)[0] == 0
+    return [np.insert(W, 0 if at_top else len(W), bias_input * b, axis=0) for W, b in pairs]

@@ -1,0 +1,112 @@
+"""`Module`: anything with parameters and a forward function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Self
+
+from tinygrad_edu.autograd.mode import no_grad
+from tinygrad_edu.autograd.tensor import Tensor, next_order
+from tinygrad_edu.inputs import Array
+
+is_predicting = ContextVar("is_predicting", default=False)
+
+
+@contextmanager
+def predicting() -> Iterator[None]:
+    """No graph and no dropout, in this thread only."""
+    token = is_predicting.set(True)
+    try:
+        with no_grad():
+            yield
+    finally:
+        is_predicting.reset(token)
+
+
+def mark_scope(output: Any, label: str, start: int) -> None:
+    """Note, for pictures, that the nodes made from order `start` up to `output` are one layer."""
+    if isinstance(output, Tensor) and output.inputs and output.order > start:
+        output.scopes += ((label, start),)
+
+
+class Module:
+    """A network or a part of one. A subclass keeps its layers as attributes and gives `forward`.
+
+    >>> import tinygrad_edu as tg
+    >>> class Residual(Module):
+    ...     def __init__(self):
+    ...         self.layer = tg.nn.Linear(3, 3)
+    ...
+    ...     def forward(self, x):
+    ...         return x + self.layer(x).tanh()
+    >>> len(Residual().parameters())
+    2
+    """
+
+    training = True
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the output. Call the module itself, not this."""
+        raise TypeError(f"{type(self).__name__} needs a method forward(self, x).")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        start = next_order()
+        output = self.forward(*args, **kwargs)
+        mark_scope(output, type(self).__name__, start)
+        return output
+
+    def predict(self, X: Any) -> Array:
+        """The outputs as a NumPy array, with no graph and no dropout."""
+        with predicting():
+            return self(X).numpy()  # type: ignore[no-any-return]
+
+    def _members(self) -> Iterator[tuple[str, Any]]:
+        """Every module and tensor inside, once each and in order, through lists and dicts too."""
+        seen: set[int] = set()
+        stack: list[tuple[str, Any]] = [("", self)]
+        while stack:
+            path, member = stack.pop()
+            if id(member) in seen:
+                continue
+            seen.add(id(member))
+            if isinstance(member, Module | Tensor):
+                yield path.lstrip("."), member
+            stack += reversed([(f"{path}.{key}", child) for key, child in _children(member)])
+
+    def modules(self) -> list[Module]:
+        """This module and all the modules inside it."""
+        return [member for _, member in self._members() if isinstance(member, Module)]
+
+    def named_parameters(self) -> list[tuple[str, Tensor]]:
+        """The parameters with their paths, such as "layers.0.weight"."""
+        tensors = [(path, x) for path, x in self._members() if isinstance(x, Tensor)]
+        return [(path, x) for path, x in tensors if x.requires_grad and x.op is None]
+
+    def parameters(self) -> list[Tensor]:
+        """Every tracked leaf in the module, once each."""
+        return [parameter for _, parameter in self.named_parameters()]
+
+    def zero_grad(self) -> None:
+        """Forget the parameters' gradients."""
+        for parameter in self.parameters():
+            parameter.zero_grad()
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout on (as it is at first) or off."""
+        for module in self.modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        """Switch dropout off. `predict` needs no such call."""
+        return self.train(False)
+
+
+def _children(member: Any) -> list[tuple[Any, Any]]:
+    if isinstance(member, Module):
+        member = vars(member)
+    if isinstance(member, dict):
+        return list(member.items())
+    return list(enumerate(member)) if isinstance(member, list | tuple | set | frozenset) else []

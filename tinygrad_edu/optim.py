@@ -1,0 +1,156 @@
+"""Optimizers: how a gradient moves a weight."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.autograd.mode import refuse_while_tracing
+from tinygrad_edu.autograd.tensor import Tensor
+
+State = tuple[Any, ...]
+
+
+class Optimizer:
+    """Moves parameters by their gradients. A subclass gives `start` and `update`.
+
+    `update` uses only operators and `np.f` calls, like an op's rule, so the compiler can record it.
+    """
+
+    settings: tuple[str, ...] = ("lr",)  # the attributes that `update` reads
+
+    def __init__(self, params: Iterable[Tensor], lr: float) -> None:
+        self.params = _leaves(params)
+        self.lr = _setting("lr", lr)
+        self.state: dict[Tensor, State] = {}
+
+    def start(self, w: Any) -> State:
+        """What to remember about a weight before its first step."""
+        return ()
+
+    def update(self, w: Any, g: Any, state: State) -> tuple[Any, State]:
+        """The new weight and the new state. It must not write into its arguments."""
+        raise NotImplementedError
+
+    def step(self) -> None:
+        """Move each parameter that has a gradient which no step has used yet."""
+        refuse_while_tracing("take an optimizer step")
+        moves = [
+            (p, *self.update(p._current(), p._grad, self.state.get(p) or self.start(p._value)))
+            for p in self.params
+            if p._grad_at is not None and p._tracked
+        ]
+        for p, value, self.state[p] in moves:
+            # A setting that was changed to a NumPy float64 must not widen float32 weights.
+            p._move_to(value if value.dtype == p._value.dtype else value.astype(p.dtype))
+            p._grad_at = None
+
+    def zero_grad(self) -> None:
+        """Forget the gradients. A loop that leaves this out is still right."""
+        for p in self.params:
+            p.zero_grad()
+
+
+class SGD(Optimizer):
+    """Gradient descent with momentum: u = momentum * u + g, and then w -= lr * u.
+
+    `weight_decay` adds `weight_decay * w` to the gradient.
+
+    >>> w = Tensor(1.0, requires_grad=True)
+    >>> optimizer = SGD([w], lr=0.1)
+    >>> (w * w).backward()
+    >>> optimizer.step()
+    >>> w.item()
+    0.8
+    """
+
+    settings = ("lr", "momentum", "weight_decay")
+
+    def __init__(
+        self, params: Iterable[Tensor], lr: float, momentum: float = 0, weight_decay: float = 0
+    ) -> None:
+        super().__init__(params, lr)
+        self.momentum = _setting("momentum", momentum, below=1)
+        self.weight_decay = _setting("weight_decay", weight_decay)
+
+    def start(self, w: Any) -> State:
+        return (np.zeros_like(w),) if _is_on(self.momentum) else ()
+
+    def update(self, w: Any, g: Any, state: State) -> tuple[Any, State]:
+        if _is_on(self.weight_decay):
+            g = self.weight_decay * w + g
+        if _is_on(self.momentum):
+            g = self.momentum * state[0] + g
+            state = (g,)
+        return -self.lr * g + w, state  # in this order NumPy reuses the product's memory
+
+
+class Adam(Optimizer):
+    """Adam (Kingma and Ba, 2015): each weight's step is scaled by the size of its gradients."""
+
+    settings = ("lr", "beta1", "beta2", "eps", "weight_decay")
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 0.001,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+    ) -> None:
+        super().__init__(params, lr)
+        self.beta1, self.beta2 = (_setting("each of betas", beta, below=1) for beta in betas)
+        self.eps = _setting("eps", eps)
+        self.weight_decay = _setting("weight_decay", weight_decay)
+
+    def start(self, w: Any) -> State:
+        return np.zeros_like(w), np.zeros_like(w), 0.0, 0.0
+
+    def update(self, w: Any, g: Any, state: State) -> tuple[Any, State]:
+        m, v, m_share, v_share = state
+        if _is_on(self.weight_decay):
+            g = self.weight_decay * w + g
+        m = self.beta1 * m + (1 - self.beta1) * g
+        v = self.beta2 * v + (1 - self.beta2) * (g * g)
+        # The averages start at 0, so they are too small by 1 - beta**t: the same average, of 1.
+        m_share = self.beta1 * m_share + (1 - self.beta1)
+        v_share = self.beta2 * v_share + (1 - self.beta2)
+        # This is lr * (m / m_share) / (sqrt(v / v_share) + eps), with the scalars gathered.
+        root = v_share**0.5
+        w = -self.lr * root / m_share * m / (np.sqrt(v) + self.eps * root) + w
+        return w, (m, v, m_share, v_share)
+
+
+def _is_on(setting: Any) -> bool:
+    """A setting of 0 is skipped. The compiler passes the others as Tensors, to keep them free."""
+    return isinstance(setting, Tensor) or setting != 0
+
+
+def _setting(name: str, value: float, below: float = math.inf) -> float:
+    if not isinstance(value, int | float | np.number) or not 0 <= value < below:
+        limit = "" if below == math.inf else f" and below {below}"
+        raise ValueError(f"{name} must be a number, at least 0{limit}, but got {value!r}.")
+    return float(value)
+
+
+def _leaves(params: Iterable[Tensor]) -> list[Tensor]:
+    """Each parameter once, however often it is listed."""
+    if isinstance(params, Tensor) or not isinstance(params, Iterable):
+        raise TypeError(
+            f"An optimizer takes a list of tensors, but got a {type(params).__name__}. "
+            "Pass net.parameters(), or [w]."
+        )
+    listed = list(params)
+    for i, p in enumerate(listed):
+        if not isinstance(p, Tensor) or p.op is not None:
+            kind = f"the result of {p.op}" if isinstance(p, Tensor) else f"a {type(p).__name__}"
+            raise TypeError(
+                f"Parameter {i} is {kind}, but an optimizer moves leaf tensors. "
+                "Make it with tg.Tensor(values, requires_grad=True)."
+            )
+    if not any(p._tracked for p in listed):
+        raise ValueError("The optimizer got no parameter with requires_grad=True to move.")
+    return list(dict.fromkeys(listed))
