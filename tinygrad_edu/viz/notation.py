@@ -1,0 +1,105 @@
+"""Numbers, arrays and names as text."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+MOST_ROWS, MOST_COLUMNS = 6, 6  # a larger array is summarised
+LONGEST_NAME = 200
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
+
+
+def number(x: Any, digits: int = 4) -> str:
+    """`x` to so many significant digits, with an exponent only where it saves reading.
+
+    >>> number(2 / 3), number(12345.6), number(-0.0), number(3e-9), number(float("nan"))
+    ('0.6667', '12346', '0', '3e-9', 'NaN')
+    """
+    if isinstance(x, bool | np.bool_):
+        return str(x)
+    x = float(x) + 0.0
+    if 10**digits - 0.5 <= abs(x) < 1e6:
+        return f"{x:.0f}"
+    mantissa, _, exponent = f"{x:.{digits}g}".replace("nan", "NaN").partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def is_small(value: Any) -> bool:
+    """Whether an array's entries are shown, and not a summary."""
+    shape = [n for n in value.shape[:-2] if n != 1] + list(value.shape[-2:])
+    if not value.size or len(shape) > 2:
+        return False
+    rows, columns = [1, 1, *shape][-2:]
+    return rows <= MOST_ROWS and columns <= MOST_COLUMNS
+
+
+def entries(value: Any, digits: int = 4) -> list[list[str]]:
+    """A small array's rows of numbers."""
+    rows = np.reshape(value, (-1, value.shape[-1] if value.ndim else 1))
+    return [[number(x, digits) for x in row] for row in rows]
+
+
+def summary(value: Any, digits: int = 3) -> list[str]:
+    """A large array in a few short lines."""
+    if not value.size:
+        return ["empty"]
+    if value.dtype == bool:
+        return [f"{np.count_nonzero(value):,} of {value.size:,} True"]
+    finite = np.isfinite(value)
+    bad = value.size - np.count_nonzero(finite)
+    lines = [f"{bad:,} of {value.size:,} NaN or inf"] if bad else []
+    if bad < value.size:
+        good = value[finite] if bad else value
+        with np.errstate(over="ignore", invalid="ignore"):
+            low, high, mean = (number(x, digits) for x in (good.min(), good.max(), good.mean()))
+        lines += [f"{low} to {high}", f"mean {mean}"]
+    return lines
+
+
+def inline(value: Any, digits: int = 4) -> str:
+    """Any value on one line.
+
+    >>> inline(np.array([[1.0, 2.5]])), inline(np.arange(100.0))
+    ('[1, 2.5]', '[100 array: 0 to 99, mean 49.5]')
+    """
+    if not is_small(value):
+        return f"[{'×'.join(map(str, value.shape))} array: {', '.join(summary(value))}]"
+    rows = [", ".join(row) for row in entries(value, digits)]
+    if value.size == 1:
+        return rows[0]
+    return f"[{rows[0]}]" if len(rows) == 1 else f"[[{'], ['.join(rows)}]]"
+
+
+def as_typed(name: Any) -> str:
+    """A user's name for something. Only characters that nothing can show are spelled out."""
+    text = str(name).replace("\r\n", "\n")
+    text = text if len(text) <= LONGEST_NAME else text[:LONGEST_NAME] + "…"
+    return "".join(
+        ascii(c)[1:-1] if c != "\n" and unicodedata.category(c) in ("Cc", "Cs", "Cn") else c
+        for c in text
+    )
+
+
+def subscript(*indices: int) -> str:
+    """Indices as subscripts, with a comma where two would run together."""
+    return ("," if max(indices) > 9 else "").join(map(str, indices)).translate(_SUBSCRIPTS)
+
+
+def superscript(n: int) -> str:
+    """A whole number as a superscript."""
+    return str(n).translate(_SUPERSCRIPTS)
+
+
+def counted(n: int, noun: str) -> str:
+    """ "1 node", "2,000 nodes"."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def elided(items: Sequence[int], most: int) -> list[int | None]:
+    """At most `most` items: the first ones, None for those left out, and the last."""
+    return list(items) if len(items) <= most else [*items[: most - 2], None, items[-1]]

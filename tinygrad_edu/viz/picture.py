@@ -1,0 +1,71 @@
+"""`Picture`: DOT text, and the one way that it is rendered."""
+
+from __future__ import annotations
+
+import math
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import graphviz
+
+from tinygrad_edu.viz import files
+
+DPI = 144
+MOST_PIXELS, LONGEST_SIDE = 12e6, 30_000  # a larger PNG gets fewer dots per inch
+
+
+class Picture:
+    """A drawing that shows itself in notebooks. `source` is its DOT text."""
+
+    def __init__(self, graph: graphviz.Digraph, description: str) -> None:
+        self._graph, self.description = graph, description
+        self.source: str = graph.source
+
+    def to_graphviz(self) -> graphviz.Digraph:
+        """A copy as a `graphviz.Digraph`, to restyle or add to."""
+        return self._graph.copy()
+
+    def svg(self) -> str:
+        """The picture as an <svg> element."""
+        return self._svg
+
+    def png(self) -> bytes:
+        """The picture as the contents of a PNG file."""
+        width, height = (points / 72 for points in self.size)
+        dpi = min(DPI, math.sqrt(MOST_PIXELS / (width * height)), LONGEST_SIDE / max(width, height))
+        return self._render("png", dpi=f"{dpi:.2f}")
+
+    def pdf(self) -> bytes:
+        """The picture as the contents of a PDF file."""
+        return self._render("pdf")
+
+    def save(self, path: files.PathLike) -> Path:
+        """Write a .svg, .png, .pdf or .dot (also .gv) file, and return its path."""
+        formats: dict[str, Any] = {".svg": self.svg, ".png": self.png, ".pdf": self.pdf}
+        return files.save(path, formats | dict.fromkeys([".dot", ".gv"], lambda: self.source))
+
+    @property
+    def size(self) -> tuple[float, float]:
+        """The width and the height, in points."""
+        width, height = re.findall(r'"([\d.]+)pt"', self._svg[:200])
+        return float(width), float(height)
+
+    @cached_property
+    def _svg(self) -> str:
+        document = self._render("svg").decode("utf-8")
+        # Graphviz's titles are its own node ids, which browsers would show as tooltips.
+        return re.sub(r"<title>.*?</title>\n|<!--.*?-->\n", "", document[document.index("<svg") :])
+
+    def _render(self, format: str, **settings: str) -> bytes:
+        import pygraphviz  # it carries Graphviz itself, so no `dot` program is needed
+
+        graph = pygraphviz.AGraph(string=self.source)
+        graph.graph_attr.update(settings)
+        return bytes(graph.draw(format=format, prog=self._graph.engine))
+
+    _repr_svg_ = svg
+
+    def __repr__(self) -> str:
+        return f'<Picture of {self.description}; .save("picture.png") writes it>'
