@@ -54,10 +54,10 @@ class Perceptron:
     Training starts from zero weights and takes the items in the order given, so small cases match
     a calculation by hand. If 100 epochs or about 1000 updates are not enough, it goes on with
     rescaled features until it has separated the classes or shown that no hyperplane can. In that
-    case it warns, and keeps the weights that made the fewest mistakes. `epochs` sets an upper
-    limit. From zero weights, `lr` changes only their size and not the boundary.
-    `rescale=False` gives the bare rule throughout: its last weights, after at most `epochs`
-    (default 1000).
+    case it warns, and keeps the weights that made the fewest mistakes or, in one-vs-rest, their
+    mean over time. `epochs` sets an upper limit. `rescale=False` gives the bare rule throughout:
+    its last weights, after at most `epochs` (default 1000). From zero weights, `lr` changes only
+    their size and not the boundary.
 
     `fit` sets:
 
@@ -108,6 +108,8 @@ class Perceptron:
                 run.train(standardized)
         weights = np.array([run.weights for run in runs])
         if len(runs) > 1 and any(run.basis for run in runs):
+            # The fewest mistakes often come from always saying "rest", which ranks no items.
+            weights = np.array([run.mean if run.inseparable else run.weights for run in runs])
             # Sums from different bases compete fairly only at a common size.
             size = np.abs(inputs @ weights.T).mean(axis=0)
             weights /= np.where(size > 0, size, 1)[:, None]
@@ -126,8 +128,11 @@ class Perceptron:
         """The sums z: one per item, or a column per class where there are more than two."""
         checks.fitted(self, "weights_")
         table = checks.feature_table(X, len(self.weights_) - 1, names=self._names)
-        inputs = _with_bias(table, self.bias_input)
-        return _sums(inputs, self.weights_) if self.weights_.ndim == 1 else inputs @ self.weights_
+        w = self.weights_
+        if w.ndim == 1:
+            return _sums(np.ascontiguousarray(table, dtype=float), w, self.bias_input)
+        z: Array = table @ w[1:] + self.bias_input * w[0]
+        return z
 
     def predict(self, X: Any) -> Array:
         """The label of each item."""
@@ -142,9 +147,15 @@ def _with_bias(table: Array, bias_input: float) -> Array:
     return inputs
 
 
-def _sums(inputs: Array, w: Array) -> Array:
-    """`inputs @ w` row by row, so that a z next to 0 rounds alike in training and in any batch."""
-    z: Array = np.vecdot(inputs, w)
+def _sums(X: Array, w: Array, bias_input: float) -> Array:
+    """The sums z, row by row: with `X @ w`, a z next to 0 could change sides with the batch."""
+    if X.shape[1] <= 3:  # quicker for short rows
+        z: Array = X[:, 0] * w[1]
+        for j in range(1, X.shape[1]):
+            z += X[:, j] * w[j + 1]
+    else:
+        z = np.vecdot(X, w[1:])
+    z += bias_input * w[0]
     return z
 
 
@@ -176,7 +187,7 @@ class _Run:
     def __init__(self, settings: Perceptron, inputs: Array, positive: Array, label: Any) -> None:
         self.settings, self.inputs, self.positive, self.label = settings, inputs, positive, label
         self.t = np.where(positive, 1.0, -1.0)[:, None]
-        self.weights = np.zeros(inputs.shape[1])
+        self.weights = self.mean = np.zeros(inputs.shape[1])
         self.errors = np.count_nonzero(~positive)
         self.updates: list[Update] = []
         self.epoch = self.n_updates = self.basis = 0
@@ -204,7 +215,8 @@ class _Run:
                 self.inseparable = _cancel(self.t[rows] * phi[rows] / lengths[rows], counts)
                 stretch = stretch @ _widening(signed[rows], counts)
             if self.inseparable:  # where classes overlap w jumps about, and its mean does better
-                self._judge(back(mean))
+                self.mean = back(mean)
+                self._judge(self.mean)
 
     def why_not_converged(self) -> str:
         """A sentence for the warning."""
@@ -248,7 +260,8 @@ class _Run:
 
     def _judge(self, weights: Array) -> Array:
         """Which items `weights` get wrong. They are kept if they are the best so far."""
-        wrong: Array = (_sums(self.inputs, weights) >= 0) != self.positive
+        z = _sums(self.inputs[:, 1:], weights, self.settings.bias_input)
+        wrong: Array = (z >= 0) != self.positive
         errors = np.count_nonzero(wrong)
         if errors <= self.errors or not self.settings.rescale:
             self.weights, self.errors = weights, errors

@@ -94,7 +94,7 @@ def _circle(count: int) -> Array:
     count = checks.positive_int(count, "centers", minimum=2)
     angles = 2 * np.pi * np.arange(count) / count
     radius: float = 2.5 / np.sin(np.pi / count)
-    return radius * np.column_stack([np.cos(angles), np.sin(angles)])
+    return np.column_stack([radius * np.cos(angles), radius * np.sin(angles)])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

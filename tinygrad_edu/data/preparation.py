@@ -37,7 +37,7 @@ class StandardScaler:
         offsets /= unit  # keeps the squares from overflowing or vanishing
         mean = offsets.mean(axis=0)
         offsets -= mean
-        std = np.sqrt(np.vecdot(offsets, offsets, axis=0) / len(table))
+        std = np.sqrt(np.vecdot(offsets.T, offsets.T) / len(table))
         self.mean_: Array = table[0] + unit * mean
         self.scale_: Array = np.where(constant, 1.0, unit * std)
         self._names = checks.column_names(X)
@@ -150,9 +150,9 @@ def split(
 
 def _rows(data: Any) -> Array:
     """`data` as an array with its entries as they were, for the checks that come later."""
-    array = np.asanyarray(data)
+    array: Array = np.asanyarray(data)
     if array.dtype.kind == "U" and not isinstance(data, np.ndarray):
-        entries = np.array(data, dtype=object)
+        entries: Array = np.array(data, dtype=object)
         if not all(isinstance(entry, str) for entry in entries.flat):
             return entries  # or else a missing label would become the class "nan"
     return array
@@ -165,7 +165,7 @@ def _part_sizes(n: int, fractions: Any) -> Array:
     shares = np.array([checks.in_range(f, "each fraction", 0, 1, "(]") for f in fractions])
     if not np.isclose(shares.sum(), 1):
         raise ValueError(f"fractions must sum to 1, but {fractions} sum to {shares.sum():g}.")
-    sizes = np.diff(np.round(n * shares.cumsum() / shares.sum()).astype(int), prepend=0)
+    sizes: Array = np.diff(np.round(n * shares.cumsum() / shares.sum()).astype(int), prepend=0)
     if not sizes.all():
         raise ValueError(f"{n} items are too few to split as {fractions}: a part would be empty.")
     return sizes
