@@ -137,4 +137,5 @@ def _html_cells(column: list[str]) -> list[str]:
 
 
 def _element(tag: str, text: str, align: str = "left") -> str:
-    return f'<{tag} style="text-align: {align}; white-space: pre-wrap">{html.escape(text)}</{tag}>'
+    style = f"text-align: {align}; white-space: pre-wrap; padding: 0.2em 0.6em"
+    return f'<{tag} style="{style}">{html.escape(text)}</{tag}>'
