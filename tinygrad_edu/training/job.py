@@ -1,0 +1,116 @@
+"""`Job`: the checked inputs of one `fit`, which every back end works from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_edu import checks
+from tinygrad_edu.autograd.tensor import Tensor, make_tensor
+from tinygrad_edu.inputs import Array
+from tinygrad_edu.nn import MLP, Linear, Module, Sequential
+from tinygrad_edu.nn.module import is_predicting
+from tinygrad_edu.nn.targets import class_targets
+from tinygrad_edu.optim import Optimizer
+from tinygrad_edu.training.coding import Coding, in_dtype, weight_vector
+from tinygrad_edu.training.objective import Loss
+
+
+class Items(NamedTuple):
+    """A data set, as the arguments of `Job.measure`."""
+
+    X: Array
+    T: Array
+    weights: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """What to train, and on what.
+
+    The arrays are C-contiguous, may be the user's own, and are never written to. They have the
+    network's dtype, except class numbers, which are a flat vector of `np.intp`.
+    """
+
+    net: Module
+    optimizer: Optimizer
+    X: Array
+    T: Array
+    weights: Array | None  # one per item
+    batch_size: int  # at most len(X)
+    validation: Items | None
+    loss: Loss
+    coding: Coding
+    l2: float  # the strength of the penalty on the tensors in `penalized`
+    penalized: list[Tensor]
+    stops_early: bool  # epochs that are run ahead may be thrown away
+
+    @property
+    def reduction(self) -> str:
+        """An epoch's loss is the "sum" of its batches' losses, or their "mean" weighted by size."""
+        return self.loss.reduction
+
+    def measure(self, X: Any, T: Any, weights: Any) -> tuple[Tensor, Any]:
+        """A batch's loss, and how many of its items are classified right (None for regression).
+
+        It takes arrays or, in a trace, Tensors. Inside `predicting()` the penalty is left out.
+        """
+        coding, is_traced = self.coding, isinstance(X, Tensor)
+        y = self.net(X if is_traced else make_tensor(X))
+        right = None
+        if coding.kind and is_traced:
+            right = np.sum(coding.is_right(y, T))
+        elif coding.kind:
+            right = np.count_nonzero(coding.is_right(y._value, T))
+        if coding.kind == "numbers" and coding.family not in ("cross_entropy", ""):
+            T = class_targets(y, T)  # one-hot rows, for this batch only
+            T = 2 * T - 1 if coding.no else T
+        loss = self.loss(y, T, weights)
+        if self.l2 and not is_predicting.get():
+            for W in self.penalized:
+                loss = loss + self.l2 / 2 * W.square().sum()
+        return loss, right
+
+
+def read_inputs(net: Module, X: Any, dtype: np.dtype[Any], what: str, like: Any = None) -> Array:
+    """Finite inputs that suit the network and have the columns of the training inputs `like`."""
+    names = checks.column_names(like)
+    first = net.layers[0] if type(net) in (MLP, Sequential) else net  # type: ignore[attr-defined]
+    if type(first) is Linear:
+        values = checks.feature_table(X, len(first.weight), what=what, names=names)
+    elif np.ndim(values := checks.finite_floats(X, what)) == 2:
+        columns = np.shape(like)[1:2] or (None,)
+        values = checks.feature_table(X, *columns, what=what, names=names)
+    return in_dtype(values, dtype, what)
+
+
+def read_validation(validation: Any, net: Module, X: Any, coding: Coding) -> tuple[Any, ...]:
+    """The validation inputs and targets, checked, and the items' weights if they have any."""
+    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+        raise ValueError(
+            "validation must be a pair (X_val, T_val). To hold out a part of the data, use "
+            "tg.data.split."
+        )
+    X_val = read_inputs(net, validation[0], coding.dtype, "the validation X", like=X)
+    T_val = coding.encode(validation[1], "the validation T")
+    checks.same_length(**{"the validation X": X_val, "the validation T": T_val})
+    return X_val, T_val, validation[2] if validation[2:] else None
+
+
+def weighted(
+    X: Array, T: Array, sample_weight: Any, by_class: Array | None, coding: Coding, loss: Loss
+) -> Items:
+    """A data set with each item's weight: its own times that of its class."""
+    weights = None if by_class is None else by_class[coding.class_numbers(T)]
+    if sample_weight is not None:
+        own = weight_vector(sample_weight, len(X), "sample_weight", "item")
+        weights = own if weights is None else own * weights
+    if weights is None:
+        return Items(X, T, None)
+    if not weights.any():
+        raise ValueError("Every item has the weight zero. Give weight to a class that occurs.")
+    # Scaled over the whole set. Scaling within each batch would undo the weights of small batches.
+    scale = weights.mean() if loss.reduction == "mean" else 1
+    return Items(X, T, (weights / scale).astype(coding.dtype, copy=False))

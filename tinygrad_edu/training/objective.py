@@ -1,0 +1,108 @@
+"""What `fit` minimises: the network's kind of output, and the loss that is put on it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from tinygrad_edu.autograd.mode import switched
+from tinygrad_edu.autograd.tensor import Tensor, make_tensor
+from tinygrad_edu.inputs import Array
+from tinygrad_edu.nn import MLP, Module
+from tinygrad_edu.nn.losses import LOSSES, own_loss, squared_error
+from tinygrad_edu.nn.module import predicting
+
+_KEEP_VALUES = {"reshape", "getitem", "transpose", "identity", "positive", "astype"}
+
+
+class Output(NamedTuple):
+    """What a network gives for one item."""
+
+    shape: tuple[int, ...]
+    activation: str  # the name of the last op that changes the values
+
+
+def output_of(net: Module, X: Array) -> Output:
+    """Look at a network's output. A module other than a plain MLP is tried on two items."""
+    if type(net) is MLP:
+        return Output(net.layers[-1].bias.shape, net.output)
+    items = X[:2]
+    with predicting(), switched(recording=True):
+        y = net(make_tensor(items))
+    if not isinstance(y, Tensor):
+        raise TypeError(f"fit needs a network that returns a Tensor, got a {type(y).__name__}.")
+    if y.shape[:1] != (len(items),):
+        raise ValueError(
+            f"The network turns X of shape {items.shape} into outputs of shape {y.shape}. "
+            "fit needs one row per item in both."
+        )
+    last = y
+    while last.op and last.op.name in _KEEP_VALUES and last.inputs:
+        last = last.inputs[0]
+    return Output(y.shape[1:], last.op.name if last.op else "identity")
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss function with its reduction. `name` is its name in `tg.nn`, or None for a user's."""
+
+    function: Callable[..., Any]
+    name: str | None
+    reduction: str
+    takes_reduction: bool
+
+    def __call__(self, y: Tensor, T: Any, weights: Any) -> Tensor:
+        """The loss of a batch, as one number."""
+        if weights is None and self.takes_reduction:
+            return self.function(y, T, reduction=self.reduction)  # type: ignore[no-any-return]
+        if self.takes_reduction:
+            losses = self.function(y, T, reduction="none")
+        elif weights is not None and self.name == "mean_squared_error":
+            losses = squared_error(y, T, "none") * (2 * len(y) / y.size)
+        else:
+            losses = self.function(y, T)
+        if not isinstance(losses, Tensor):
+            raise TypeError(
+                f"The loss must return a Tensor, but returned a {type(losses).__name__}. "
+                "Compute it from y with operators and tg's functions, without .item() or .data."
+            )
+        if weights is None and not losses.ndim:
+            return losses
+        if losses.shape[:1] != y.shape[:1]:
+            raise ValueError(
+                f"The loss has shape {losses.shape} for a batch of {len(y)} items. Return one "
+                "value per item or, if the items have no weights, one number."
+            )
+        if losses.ndim > 1:
+            losses = losses.reshape(len(y), -1).sum(1)
+        total = (losses if weights is None else losses * weights).sum()
+        return total / len(y) if self.reduction == "mean" else total
+
+
+def choose_loss(loss: Any, reduction: str, activation: str) -> Loss:
+    """`fit`'s loss: the activation's own, one by name, or a function of (y, t)."""
+    if reduction not in ("mean", "sum"):
+        raise ValueError(f'reduction must be "mean" or "sum", got {reduction!r}.')
+    if loss is None:
+        loss = "cross_entropy_with_logits" if activation == "log_softmax" else own_loss(activation)
+    if isinstance(loss, str):
+        if loss not in LOSSES:
+            raise ValueError(f"Unknown loss {loss!r}. Choose from {', '.join(LOSSES)}.")
+        loss = LOSSES[loss]
+    if not callable(loss):
+        raise TypeError(f"loss must be a name or a function of (y, t), got {loss!r}.")
+    plain, bound = (loss.func, loss.keywords) if isinstance(loss, partial) else (loss, {})
+    if bound.get("reduction", reduction) not in (reduction, "none"):
+        raise ValueError(
+            f"The loss has reduction={bound['reduction']!r}, but fit has reduction={reduction!r}. "
+            "Give the reduction to fit alone."
+        )
+    name = next((name for name, function in LOSSES.items() if function is plain), None)
+    if name is None:
+        return Loss(loss, None, reduction, "reduction" in inspect.signature(loss).parameters)
+    if name == "mean_squared_error" and reduction == "sum":
+        raise ValueError('mean_squared_error is always a mean. For a sum, use "squared_error".')
+    return Loss(loss, name, reduction, name != "mean_squared_error")
