@@ -13,6 +13,7 @@ from tinygrad_edu.nn.layers import (
     Step,
     Tanh,
 )
+from tinygrad_edu.nn.loading import load
 from tinygrad_edu.nn.losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -46,6 +47,7 @@ __all__ = [
     "cross_entropy",
     "cross_entropy_with_logits",
     "gaussian_nll",
+    "load",
     "mean_squared_error",
     "perceptron_criterion",
     "squared_error",

@@ -10,6 +10,7 @@ from typing import Any, Self
 from tinygrad_edu.autograd.mode import no_grad
 from tinygrad_edu.autograd.tensor import Tensor, next_order
 from tinygrad_edu.inputs import Array
+from tinygrad_edu.nn import files
 
 is_predicting = ContextVar("is_predicting", default=False)
 
@@ -61,6 +62,10 @@ class Module:
         """The outputs as a NumPy array, with no graph and no dropout."""
         with predicting():
             return self(X).numpy()  # type: ignore[no-any-return]
+
+    def save(self, path: files.PathLike) -> None:
+        """Write the architecture and the weights to exactly `path`, for `tg.nn.load`."""
+        files.save(self, path)
 
     def _members(self) -> Iterator[tuple[str, Any]]:
         """Every module and tensor inside, once each and in order, through lists and dicts too."""
