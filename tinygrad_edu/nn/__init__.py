@@ -1,5 +1,6 @@
 """Layers, networks and losses."""
 
+from tinygrad_edu.nn.collapse import collapse
 from tinygrad_edu.nn.layers import (
     Dropout,
     Identity,
@@ -44,6 +45,7 @@ __all__ = [
     "Tanh",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "collapse",
     "cross_entropy",
     "cross_entropy_with_logits",
     "gaussian_nll",
