@@ -88,12 +88,7 @@ class Coding:
             counts = np.bincount(numbers, minlength=len(classes))
             balanced = len(numbers) / np.count_nonzero(counts) / np.maximum(counts, 1)
             return np.where(counts, balanced, 1.0)
-        if isinstance(class_weight, Mapping) or hasattr(class_weight, "iloc"):
-            by_label = dict(class_weight)
-            if unknown := [label for label in by_label if label not in classes]:
-                raise ValueError(f"class_weight names {unknown}, but the classes are {classes}.")
-            class_weight = [by_label.get(label, 1) for label in classes]
-        return weight_vector(class_weight, len(classes), "class_weight", "class")
+        return class_weight_vector(class_weight, classes)
 
     def _is_yes(self, t: Any) -> Any:
         return t >= (self.no + 1) / 2
@@ -188,6 +183,16 @@ def in_dtype(values: Array, dtype: np.dtype[Any], what: str) -> Array:
         return np.ascontiguousarray(values, dtype)
     with np.errstate(over="ignore"):
         return checks.finite_floats(np.ascontiguousarray(values, dtype), f"{what}, as {dtype},")
+
+
+def class_weight_vector(class_weight: Any, classes: list[Any]) -> Array:
+    """One weight per class, from a list or from a dict in which an absent class has weight 1."""
+    if isinstance(class_weight, Mapping) or hasattr(class_weight, "iloc"):
+        by_label = dict(class_weight)
+        if unknown := [label for label in by_label if label not in classes]:
+            raise ValueError(f"class_weight names {unknown}, but the classes are {classes}.")
+        class_weight = [by_label.get(label, 1) for label in classes]
+    return weight_vector(class_weight, len(classes), "class_weight", "class")
 
 
 def weight_vector(weights: Any, length: int, what: str, per: str) -> Array:

@@ -1,0 +1,174 @@
+"""The classifier and the regressor: how each codes its targets and reads its outputs."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import column_or_1d
+
+from tinygrad_edu import checks
+from tinygrad_edu.estimators.base import BaseMLP
+from tinygrad_edu.inputs import Array
+from tinygrad_edu.training.coding import class_weight_vector, weight_vector
+
+
+class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
+    """A multi-layer perceptron for class labels of any kind, or for multi-label rows of 0 and 1.
+
+    The settings have the names, meanings and defaults of scikit-learn's `MLPClassifier`, but:
+
+    - `class_weight` is a dict by label or "balanced", and `dropout` is the rate after each hidden
+      layer.
+    - `early_stopping` watches the validation loss, which `validation_loss_curve_` keeps.
+    - `solver` is "adam" or "sgd", and the latter has the lecture's momentum, not Nesterov's.
+    - `verbose` shows a progress bar, and `backend` is that of `tg.fit`.
+
+    `fit` sets `classes_`, `coefs_`, `intercepts_`, `loss_curve_`, `loss_` and `n_iter_`. `net_` is
+    the `tg.nn.MLP`, and `history_` is the `History` of the last call.
+
+    >>> model = MLPClassifier(8, learning_rate_init=0.1, random_state=0)
+    >>> model.fit([[-2], [-1], [1], [2]], ["low", "low", "high", "high"]).predict([[3]]).tolist()
+    ['high']
+    """
+
+    # scikit-learn finds an estimator's settings in this signature, so it repeats them all.
+    def __init__(
+        self, hidden_layer_sizes: Any = (100,), activation: str = "relu", *, solver: str = "adam",
+        alpha: float = 0.0001, batch_size: int | str = "auto", learning_rate_init: float = 0.001,
+        max_iter: int = 200, shuffle: bool = True, random_state: Any = None, tol: float = 1e-4,
+        verbose: bool = False, warm_start: bool = False, momentum: float = 0.9,
+        early_stopping: bool = False, validation_fraction: float = 0.1, beta_1: float = 0.9,
+        beta_2: float = 0.999, epsilon: float = 1e-8, n_iter_no_change: int = 10,
+        dropout: float = 0.0, backend: str = "auto", class_weight: Any = None,
+    ) -> None:  # fmt: skip
+        given = locals()
+        super().__init__(**{name: given[name] for name in BaseMLP._get_param_names()})
+        self.class_weight = class_weight
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train from new weights or, with `warm_start`, from the last ones."""
+        return self._fit(X, y, sample_weight, None, partial=False)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Train for one epoch on these items. The first call must list all the `classes`."""
+        if isinstance(self.class_weight, str):
+            raise ValueError(
+                "partial_fit sees a part of the data, so it cannot balance the classes. Give "
+                "class_weight as a dict, from sklearn.utils.compute_class_weight."
+            )
+        return self._fit(X, y, sample_weight, classes, partial=True)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, partial: bool) -> Self:
+        resumes = self._resumes(partial)
+        X, y = self._validated(X, y, reset=not resumes, multi_output=True)
+        kind = type_of_target(y, input_name="y", raise_unknown=True)
+        if kind not in ("binary", "multiclass", "multilabel-indicator"):
+            raise ValueError(
+                f"Unknown label type: {kind}. Give one class label per item, or rows of 0 and 1. "
+                "For measurements, use MLPRegressor."
+            )
+        is_multilabel = kind == "multilabel-indicator"
+        if is_multilabel:
+            classes, T = np.arange(y.shape[1]), y
+        else:
+            y = column_or_1d(y, warn=True)
+            classes = self._classes(y, classes, resumes, partial)
+            T = checks.encode_labels(y, classes, "y")[1]
+        if resumes and is_multilabel != self._is_multilabel:
+            raise ValueError("y must be of one kind in every call: labels, or multi-label rows.")
+        weights = _weights(sample_weight, len(X))
+        if self.class_weight is not None:
+            by_class = self._class_weights(y, T, classes)
+            weights = by_class if weights is None else by_class * weights
+        outputs = len(classes) if is_multilabel or len(classes) > 2 else 1
+        output = "sigmoid" if is_multilabel or outputs == 1 else "softmax"
+        self._train(X, T, weights, outputs, output, partial)
+        self.classes_: Array = classes
+        self._is_multilabel: bool = is_multilabel
+        return self
+
+    def _classes(self, y: Array, given: Any, resumes: bool, partial: bool) -> Array:
+        if resumes:
+            if given is not None and not np.array_equal(np.unique(given), self.classes_):
+                raise ValueError(f"classes={given} differs from the first call's {self.classes_}.")
+            return self.classes_
+        if partial and given is None:
+            raise ValueError("The first call of partial_fit needs classes=, with every label.")
+        classes = np.unique(y if given is None else given)
+        if len(classes) < 2:
+            raise ValueError(f"y holds only one class, {classes.tolist()}. Give at least two.")
+        return classes
+
+    def _class_weights(self, y: Array, T: Array, classes: Array) -> Array:
+        """Each item's weight. Multi-label rows take "balanced" or a dict per column."""
+        if y.ndim > 1 or isinstance(self.class_weight, str):
+            return compute_sample_weight(self.class_weight, T)  # type: ignore[no-any-return]
+        return class_weight_vector(self.class_weight, classes.tolist())[T]
+
+    def _check_targets(self, y: Any) -> None:
+        (checks.label_vector if np.ndim(y) == 1 else checks.finite_floats)(y, "y")
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability, in the order of `classes_`."""
+        y = self._outputs(X)
+        return np.hstack([1 - y, y]) if y.shape[1] == 1 else y
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: Any) -> Array:
+        """The most probable label or, after multi-label training, a row of 0 and 1."""
+        p = self.predict_proba(X)
+        return (p > 0.5).astype(int) if self._is_multilabel else self.classes_[p.argmax(axis=1)]
+
+
+class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
+    """A multi-layer perceptron for one or more measurements, trained on the squared error.
+
+    It has the settings and attributes of `MLPClassifier`, without those of classes.
+
+    >>> model = MLPRegressor((), learning_rate_init=0.1, random_state=0)
+    >>> model.fit([[-1], [0], [1]], [-1, 1, 3]).predict([[2]]).round().tolist()
+    [5.0]
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train from new weights or, with `warm_start`, from the last ones."""
+        return self._fit(X, y, sample_weight, partial=False)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train for one epoch on these items."""
+        return self._fit(X, y, sample_weight, partial=True)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, partial: bool) -> Self:
+        reset = not self._resumes(partial)
+        X, y = self._validated(X, y, reset=reset, multi_output=True, y_numeric=True)
+        T = y.reshape(len(y), -1)
+        return self._train(X, T, _weights(sample_weight, len(X)), T.shape[1], "identity", partial)
+
+    def predict(self, X: Any) -> Array:
+        """The predictions: flat for one output, and otherwise a row per item."""
+        y = self._outputs(X)
+        return y[:, 0] if y.shape[1] == 1 else y
+
+
+def _weights(sample_weight: Any, n: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    return weight_vector(sample_weight, n, "sample_weight", "item")
