@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
+T = TypeVar("T")
 MOST_ROWS, MOST_COLUMNS = 6, 6  # a larger array is summarised
 LONGEST_NAME = 200
-_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_SUBSCRIPTS = str.maketrans("0123456789ijk", "₀₁₂₃₄₅₆₇₈₉ᵢⱼₖ")
 _SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 
 
@@ -68,11 +69,20 @@ def inline(value: Any, digits: int = 4) -> str:
     ('[1, 2.5]', '[100 array: 0 to 99, mean 49.5]')
     """
     if not is_small(value):
-        return f"[{'×'.join(map(str, value.shape))} array: {', '.join(summary(value))}]"
+        return f"[{_size(value)} array: {', '.join(summary(value))}]"
     rows = [", ".join(row) for row in entries(value, digits)]
     if value.size == 1:
         return rows[0]
     return f"[{rows[0]}]" if len(rows) == 1 else f"[[{'], ['.join(rows)}]]"
+
+
+def operand(value: Any, digits: int = 4) -> str:
+    """A value as it stands inside a formula, where a large array is only its shape."""
+    return inline(value, digits) if is_small(value) else f"[{_size(value)} array]"
+
+
+def _size(value: Any) -> str:
+    return "×".join(map(str, value.shape))
 
 
 def as_typed(name: Any) -> str:
@@ -85,9 +95,10 @@ def as_typed(name: Any) -> str:
     )
 
 
-def subscript(*indices: int) -> str:
+def subscript(*indices: int | str) -> str:
     """Indices as subscripts, with a comma where two would run together."""
-    return ("," if max(indices) > 9 else "").join(map(str, indices)).translate(_SUBSCRIPTS)
+    texts = [str(index) for index in indices]
+    return ("," if any(len(text) > 1 for text in texts) else "").join(texts).translate(_SUBSCRIPTS)
 
 
 def superscript(n: int) -> str:
@@ -96,10 +107,24 @@ def superscript(n: int) -> str:
 
 
 def counted(n: int, noun: str) -> str:
-    """ "1 node", "2,000 nodes"."""
+    """A count with its noun: 1 node, 2,000 nodes."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def elided(items: Sequence[int], most: int) -> list[int | None]:
+def elided(items: Sequence[T], most: int) -> list[T | None]:
     """At most `most` items: the first ones, None for those left out, and the last."""
     return list(items) if len(items) <= most else [*items[: most - 2], None, items[-1]]
+
+
+def joined(items: Sequence[T], write: Callable[[T], str], between: str, most: int = 7) -> str:
+    """A list or a sum, with … for the middle of a long one.
+
+    >>> joined(range(100), str, " + ", most=4)
+    '0 + 1 + … + 99'
+    """
+    return between.join("…" if item is None else write(item) for item in elided(items, most))
+
+
+def bracketed(value: str) -> str:
+    """A number that can follow an operator: a negative one gets brackets."""
+    return f"({value})" if value.startswith("-") else value

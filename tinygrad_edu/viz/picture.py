@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import threading
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ from typing import Any
 import graphviz
 
 from tinygrad_edu.viz import files
+from tinygrad_edu.viz.fonts import graphviz_with_fonts
 
 DPI = 144
 MOST_PIXELS, LONGEST_SIDE = 12e6, 30_000  # a larger PNG gets fewer dots per inch
+_one_at_a_time = threading.Lock()  # Graphviz keeps its state in global variables
 
 
 class Picture:
@@ -59,11 +62,11 @@ class Picture:
         return re.sub(r"<title>.*?</title>\n|<!--.*?-->\n", "", document[document.index("<svg") :])
 
     def _render(self, format: str, **settings: str) -> bytes:
-        import pygraphviz  # it carries Graphviz itself, so no `dot` program is needed
-
-        graph = pygraphviz.AGraph(string=self.source)
-        graph.graph_attr.update(settings)
-        return bytes(graph.draw(format=format, prog=self._graph.engine))
+        # pygraphviz carries Graphviz itself, so no `dot` program is needed.
+        with _one_at_a_time:
+            graph = graphviz_with_fonts().AGraph(string=self.source)
+            graph.graph_attr.update(settings)
+            return bytes(graph.draw(format=format, prog="dot"))
 
     _repr_svg_ = svg
 

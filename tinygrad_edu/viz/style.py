@@ -12,19 +12,19 @@ from typing import Any
 
 import graphviz
 
+from tinygrad_edu.viz.fonts import FONT
+
 INK, MUTED, LINE, PAPER = "#1c2430", "#5d6878", "#8b95a5", "#f4f6f9"
 FORWARD, FORWARD_TINT = "#0b5fa5", "#dcecfa"
 BACKWARD, BACKWARD_TINT = "#b04a00", "#fff3e4"
 ALARM, ALARM_TINT = "#8e0f3c", "#ffe14d"
-FONT = "Helvetica"
 
 
-def digraph(engine: str = "dot", **settings: str) -> graphviz.Digraph:
+def digraph(**settings: str) -> graphviz.Digraph:
     """An empty graph in the house style."""
     font = {"fontname": FONT, "fontsize": "12", "fontcolor": INK}
     return graphviz.Digraph(
         "picture",
-        engine=engine,
         graph_attr={**font, "pad": "0.2", **settings},
         node_attr={**font, "shape": "plain"},
         edge_attr={**font, "color": LINE, "arrowsize": "0.7"},
@@ -39,9 +39,20 @@ def text(words: str, colour: str = INK, size: float = 12, bold: bool = False) ->
     return f'<FONT COLOR="{colour}" POINT-SIZE="{size}">{f"<B>{body}</B>" if bold else body}</FONT>'
 
 
+def width(lines: Iterable[str], size: float) -> int:
+    """About how many points the longest line needs. It is the same on every machine."""
+    narrow = ".,-: ₀₁₂₃₄₅₆₇₈₉⁽⁾⁰¹²³⁴⁵⁶⁷⁸⁹"
+    return round(size * max(sum(0.42 if c in narrow else 0.7 for c in line) for line in lines))
+
+
 def cell(content: str = "", **settings: Any) -> str:
     """A cell of a table."""
     return f"<TD{_attributes(settings)}>{content}</TD>"
+
+
+def marked(key: str, tooltip: str) -> dict[str, str]:
+    """Settings by which a page finds a cell as `a_<key>`: Graphviz names only cells with a tip."""
+    return {"id": key, "tooltip": tooltip}
 
 
 def table(rows: Iterable[Iterable[str]], **settings: Any) -> str:
