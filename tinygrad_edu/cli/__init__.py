@@ -1,0 +1,39 @@
+"""The `tinygrad-edu` command."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+
+from tinygrad_edu.cli import check, demo
+from tinygrad_edu.verify import check_all
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    parser = argparse.ArgumentParser(
+        prog="tinygrad-edu",
+        description="An autograd engine for people who learn and teach neural networks.",
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    summary = "verify, work an exercise through, train on XOR and draw the graph"
+    commands.add_parser("demo", help=summary, description=summary).set_defaults(run=demo.run)
+
+    summary = "compare the engine with the lectures' delta terms; exit with 1 on a mismatch"
+    verify = commands.add_parser("verify", help=summary, description=summary)
+    verify.add_argument("--seed", type=check.seed, default=0, help="of the random networks")
+    verify.set_defaults(run=_verify)
+
+    check.add_arguments(commands.add_parser("check", help="diagnose hand-written backprop"))
+
+    arguments = parser.parse_args(argv)
+    return int(arguments.run(arguments))
+
+
+def _verify(arguments: argparse.Namespace) -> int:
+    report = check_all(arguments.seed)
+    print(report)
+    return 0 if report.ok else 1

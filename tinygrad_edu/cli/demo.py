@@ -1,0 +1,97 @@
+"""`tinygrad-edu demo`: the whole product in a few seconds."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from tinygrad_edu import data, nn, optim, verify, viz
+from tinygrad_edu.autograd.tensor import Tensor
+from tinygrad_edu.tables import Table, printable
+
+FOLDER = Path("tinygrad_edu_demo")
+
+# University of Oslo, IN3050, weekly exercise 8 (2024).
+PUBLISHED = {
+    "loss": [1776.08989888],
+    "δ_o": [-59.60016609],
+    "δ_h": [-5.85505154, 0.97557118, -4.01432491],
+    "new W": [5.40399834, 3.57580009, -2.99673016, 4.78628534],
+}
+
+
+def run(_: argparse.Namespace) -> int:
+    """Run each part in turn. The exit status is 1 if any of them goes wrong."""
+    _heading("1. The engine against the lectures' delta terms")
+    report = verify.check_all()
+    print(report)
+
+    _heading("2. One step by hand: University of Oslo, IN3050, weekly exercise 8 (2024)")
+    agrees = _oslo_exercise()
+
+    _heading("3. Learning XOR")
+    loss, learned = _learn_xor()
+
+    _heading("4. The graph of that loss")
+    try:
+        FOLDER.mkdir(exist_ok=True)
+        picture = viz.draw(loss)
+        for name in ("xor_graph.svg", "xor_graph.png"):
+            print(printable(f"Wrote {picture.save(FOLDER / name).resolve()}"))
+    except OSError as error:
+        print(printable(f"Cannot write to {FOLDER.resolve()}: {error}. Try another folder."))
+        return 1
+    return 0 if report.ok and agrees and learned else 1
+
+
+def _heading(text: str) -> None:
+    print(f"\n{text}\n{'=' * len(text)}")
+
+
+def _oslo_exercise() -> bool:
+    """Print the engine's numbers beside the published ones, and say whether they agree."""
+    V, W = [[0.4, 0.2, 0.9], [-1.5, 2, -2]], [[6], [3], [-3], [4.2]]
+    x, t, lr = -2.5, 60.61355120176822, 0.01
+    net = nn.MLP.from_matrices([V, W], bias_input=-1, hidden="sigmoid", output="identity")
+    run = net.run([x])
+    loss = nn.squared_error(run.output, [t])
+    loss.backward()
+    optim.SGD(net.parameters(), lr).step()
+
+    (h, z), (a, y) = run.sums, run.activations
+    values = {"h": h.numpy(), "a": a.numpy(), "y = z": y.numpy(), "loss": loss.numpy()}
+    values |= {"δ_o": z.grad, "δ_h": h.grad, "new W": net.matrices(bias_input=-1)[1]}
+    rows = [
+        [
+            f"{name}[{i}]" if np.size(array) > 1 else name,
+            f"{value:.8f}",
+            f"{PUBLISHED[name][i]:.8f}" if name in PUBLISHED else "",
+        ]
+        for name, array in values.items()
+        for i, value in enumerate(np.ravel(array))
+    ]
+    agrees = all(np.allclose(np.ravel(values[k]), v, 0, 1e-8) for k, v in PUBLISHED.items())
+    title = f"x = {x}, t = {t:.4f}, η = {lr}, bias input −1 in row 0\nV = {V}, W = {W}"
+    note = "The numbers agree." if agrees else "FAILED: the numbers differ."
+    print(Table(["", "engine", "published"], rows, title, note))
+    return agrees
+
+
+def _learn_xor() -> tuple[Tensor, bool]:
+    """Train with a plain loop. Returns the last loss, and whether all four items come out right."""
+    X, t = data.xor()
+    net = nn.MLP([2, 4, 1], hidden="tanh", output="sigmoid", seed=0)
+    optimizer = optim.SGD(net.parameters(), lr=0.2)
+    print(net)
+    for epoch in range(501):
+        loss = nn.binary_cross_entropy(net(X), t)
+        loss.backward()
+        optimizer.step()
+        if epoch % 100 == 0:
+            print(f"epoch {epoch:3}  loss {loss:.4f}")
+    y = net.predict(X).ravel()
+    rows = [[*item, target, f"{value:.3f}"] for item, target, value in zip(X, t, y, strict=True)]
+    print(f"\n{Table(['x1', 'x2', 't', 'y'], rows)}")
+    return loss, bool(((y > 0.5) == t).all())

@@ -1,0 +1,197 @@
+"""From a student's function to a diagnosis: probe it, explain the results, and put it in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+import numpy as np
+
+from tinygrad_edu.tables import printable
+from tinygrad_edu.verify.closed_forms import HIDDEN, OUTPUT_DELTAS
+from tinygrad_edu.verify.diagnosis import wording
+from tinygrad_edu.verify.diagnosis.examples import smallest_example
+from tinygrad_edu.verify.diagnosis.probes import (
+    Carry,
+    Probe,
+    Shape,
+    draw_case,
+    find_carry,
+    magnified,
+    observe_all,
+    probe_shapes,
+    steps_item_by_item,
+)
+from tinygrad_edu.verify.diagnosis.search import ONE, Explanation, explain
+from tinygrad_edu.verify.diagnosis.student import Failure, Student
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    """What `check_backprop` or `check_step` found. Print it to read the explanation.
+
+    `ok` is true if the code is right, up to a convention. `mistakes` is the smallest set of names
+    that explains the results, conventions included, and is empty if none does. `alternatives`
+    holds other sets that give the same numbers.
+    """
+
+    ok: bool
+    mistakes: list[str]
+    paragraphs: list[str]
+    alternatives: list[list[str]] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return printable("\n\n".join(self.paragraphs))
+
+
+@dataclass(frozen=True)
+class Examination:
+    """A student's function, on the networks that it was written for."""
+
+    student: Student
+    sizes: Sequence[int] | None
+    seed: int
+
+    def diagnose(self) -> Diagnosis:
+        """Judge the function where it runs, and report the first input on which it does not."""
+        probes, failures = self._observe(probe_shapes(self.student, self.sizes))
+        # Gradients left over from one shape of network make the next shape fail.
+        if not failures or (probes and find_carry(probes)):
+            return self._judge(probes)
+        report = wording.failure(self.student, failures[0])
+        # A mistake such as W for Wᵀ raises on most shapes, but can be named on square ones.
+        elsewhere = replace(self, sizes=None)
+        if not probes and self.sizes:
+            probes = elsewhere._observe(probe_shapes(self.student, None))[0]
+        found = elsewhere._judge(probes) if probes else None
+        if found is None or found.ok or not found.mistakes:
+            return Diagnosis(False, [], [report, *self._calling_hints()])
+        return replace(found, paragraphs=[*found.paragraphs, f"It does not always run. {report}"])
+
+    def _observe(self, shapes: Sequence[Shape]) -> tuple[list[Probe], list[Failure]]:
+        student, rng = self.student, np.random.default_rng(self.seed)
+        cases = [draw_case(student, rng, shape) for shape in shapes]
+        if student.lr is not None and student.lr < 1e-4:
+            cases.append(magnified(cases[0], student.lr))
+        return observe_all(student, cases)
+
+    def _judge(self, probes: list[Probe]) -> Diagnosis:
+        student = self.student
+        _require_visible_steps(student, probes)
+        if carry := find_carry(probes):
+            return self._judge_with_memory(probes, carry)
+        if explanations := explain(student, probes):
+            return self._explained(explanations, probes, None)
+        batch = max(probes, key=lambda probe: len(probe.case.X))
+        if student.lr is not None and len(batch.case.X) > 1 and steps_item_by_item(student, batch):
+            found = self._judge(self._observe([(probe.case.sizes, 1) for probe in probes])[0])
+            return replace(found, paragraphs=[*found.paragraphs, wording.paragraph(_ONLINE)])
+        other = self._for_other_network()
+        return (
+            Diagnosis(False, [], wording.unexplained(student, probes)) if other is None else other
+        )
+
+    def _judge_with_memory(self, probes: list[Probe], carry: Carry) -> Diagnosis:
+        """For a function whose result changes from one call to the next."""
+        # Lower layers may change only because they go back through a W that has moved.
+        top = replace(carry, blocks=[b for b in carry.blocks if b[0] == carry.blocks[-1][0]])
+        for guess in [carry] if top == carry else [carry, top]:
+            fresh = [guess.remove(probe) for probe in probes]
+            if explanations := explain(self.student, fresh):
+                if self.student.lr is not None and 0 < guess.share < 1:
+                    return Diagnosis(False, [], [wording.paragraph(_MOMENTUM.format(guess.share))])
+                return self._explained(explanations, fresh, guess)
+        notes = [wording.paragraph(_UNREPEATABLE), *wording.unexplained(self.student, probes)]
+        return Diagnosis(False, [], notes)
+
+    def _explained(
+        self, explanations: list[Explanation], probes: list[Probe], carry: Carry | None
+    ) -> Diagnosis:
+        student, (best, *rivals) = self.student, explanations
+        stale = {"stale_gradient"} if carry else set()
+        # Code that adds only the last call's gradient looks doubled when that call was the same.
+        doubled = {"scale"} if carry and carry.share == 0 else set()
+        faults = (best.faults | stale) - doubled
+        text = [wording.verdict(student, best, faults, len(probes))]
+        text += [wording.fault(student, name, best, carry) for name in wording.in_order(faults)]
+        text += [wording.alternatives(best.mistakes, rival.mistakes) for rival in rivals]
+        text += [] if doubled else wording.conventions(best, probes[0].case)
+        if faults:
+            probe = smallest_example(student, best, probes, carry, self.sizes)
+            factor = ONE if doubled else best.convention()
+            title = "The smallest example" + " after earlier calls" * bool(carry)
+            text.append(wording.example(student, probe, factor, title))
+        names = [wording.in_order((e.mistakes | stale) - doubled) for e in explanations]
+        return Diagnosis(not faults, names[0], text, names[1:])
+
+    def _for_other_network(self) -> Diagnosis | None:
+        """A diagnosis if the code is right, but not for the network that the options describe."""
+        for options, other in _neighbours(self.student):
+            probes = replace(self, student=other)._observe(probe_shapes(other, self.sizes)[:3])[0]
+            found = explain(other, probes, per_layer=0) if probes else []
+            if found and not found[0].faults:
+                flipped = other == replace(self.student, bias_input=-self.student.bias_input)
+                lead = "bias: your bias input has the opposite sign. " if flipped else ""
+                note = wording.paragraph(lead + _OTHER_NETWORK.format(options))
+                return Diagnosis(False, ["bias"] if flipped else [], [note])
+        return None
+
+    def _calling_hints(self) -> list[str]:
+        """The options that would make the function run."""
+        other = replace(self.student, one_item=not self.student.one_item)
+        if not replace(self, student=other)._observe(probe_shapes(other, self.sizes)[:1])[1]:
+            takes = "one item, as flat x and t" if other.one_item else "rows of items"
+            return [f"It runs if it gets {takes}: pass one_item={other.one_item}."]
+        return [] if self.sizes else [wording.paragraph(_SIZES)]
+
+
+def _neighbours(student: Student) -> Iterator[tuple[str, Student]]:
+    """The same function, taken to be written for a slightly different network."""
+    for value, row in product((student.bias_input, -student.bias_input), ("first", "last")):
+        if (value, row) != (student.bias_input, student.bias_row):
+            other = replace(student, bias_input=value, bias_row=row)
+            yield f'bias_input={value:g}, bias_row="{row}"', other
+    for name in HIDDEN:
+        if (hidden := (name,) * len(student.hidden)) != student.hidden:
+            yield f'hidden="{name}"', replace(student, hidden=hidden)
+    for loss, output in OUTPUT_DELTAS:
+        if output != student.output and loss in ("squared_error", student.loss):
+            yield f'loss="{loss}", output="{output}"', replace(student, loss=loss, output=output)
+    for loss, output in ("binary_cross_entropy", "sigmoid"), ("cross_entropy", "softmax"):
+        yield f'loss="{loss}", output="{output}"', replace(student, loss=loss, output=output)
+
+
+def _require_visible_steps(student: Student, probes: list[Probe]) -> None:
+    """Refuse to call code right when its whole step is lost in the rounding of the weights."""
+    for layer in range(len(student.hidden) + 1) if student.lr else ():
+        if all(p.noise[layer].min() > 0.01 * abs(p.right.gradients[layer]).max() for p in probes):
+            raise ValueError(
+                f"At lr={student.lr:g} the step of matrices[{layer}] is lost in the rounding of "
+                "the weights, so it cannot be checked. Use a larger learning rate."
+            )
+
+
+_MOMENTUM = (
+    "Each step includes {:g} times the step before it. If that is momentum, set it to 0 for this "
+    "check, which is about plain gradient descent. If not, start from zero in each call."
+)
+_UNREPEATABLE = (
+    "Your function gives different results for the same input. Does it draw random numbers, or "
+    "keep weights of its own in place of the matrices that it is given?"
+)
+_ONLINE = (
+    "Your code updates the weights after each item, which is stochastic gradient descent, so it "
+    "was checked on one item at a time."
+)
+_OTHER_NETWORK = (
+    "Your result is wrong for the network that the options describe, but it is right for {}. If "
+    "that is the network you mean, check again with those options. If not, change the forward pass."
+)
+_SIZES = (
+    "If your code is written for one shape, one output or several hidden layers, give that shape, "
+    "such as sizes=[2, 4, 1]."
+)

@@ -1,0 +1,159 @@
+"""Calling a student's function safely, and saying where it went wrong if it cannot be judged."""
+
+from __future__ import annotations
+
+import sys
+import sysconfig
+import traceback
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.inputs import Array, as_floats
+from tinygrad_edu.verify.closed_forms import Case
+
+_LIBRARIES = (sysconfig.get_path("stdlib"), Path(np.__file__).parent, Path(__file__).parents[2])
+
+
+class Failure(Exception):
+    """The function gave no usable result for `case`. The message says why, and on which line."""
+
+    def __init__(self, case: Case, problem: str, where: str) -> None:
+        super().__init__(f"{problem}\n{where}".rstrip())
+        self.case = case
+
+
+@dataclass(frozen=True)
+class Student:
+    """A function fn(matrices, X, T) and its conventions. `lr` is None if it returns gradients."""
+
+    function: Callable[..., Any]
+    lr: float | None
+    loss: str
+    hidden: tuple[str, ...]
+    output: str
+    bias_input: float
+    bias_row: str
+    one_item: bool
+    precision: float
+
+    def to_own_layout(self, array: Array, axis: int = 0) -> Array:
+        """A copy with the bias entry where the student has it."""
+        return np.roll(array, -1 if self.bias_row == "last" else 0, axis)
+
+    def from_own_layout(self, array: Array, axis: int = 0) -> Array:
+        """A copy with the bias entry first, where the closed forms have it."""
+        return np.roll(array, 1 if self.bias_row == "last" else 0, axis)
+
+    def arguments(self, case: Case) -> tuple[list[Array], Array, Array]:
+        """Fresh copies of (matrices, X, T), as the function expects them."""
+        X, T = (case.X[0], case.T[0]) if self.one_item else (case.X, case.T)
+        return [self.to_own_layout(matrix) for matrix in case.matrices], X.copy(), T.copy()
+
+    def run(self, case: Case) -> list[Array]:
+        """What the function gives for `case`, one array for each matrix, or raise a Failure."""
+        matrices, X, T = self.arguments(case)
+        try:
+            with np.errstate(all="ignore"):
+                result = self.function(matrices, X, T)
+        except (Exception, SystemExit) as error:
+            problem = f"Your function raised {type(error).__name__}: {error}"
+            raise Failure(case, problem, line_of(error)) from None
+        try:
+            arrays = self._read(result, matrices, case)
+        except (TypeError, ValueError) as error:
+            raise Failure(case, str(error), self._return_line(case)) from None
+        for index, array in enumerate(arrays):
+            if not np.isfinite(array).all():
+                problem = f"Your result for matrices[{index}] contains NaN or infinity."
+                raise Failure(case, problem, self._nan_line(case) or self._return_line(case))
+        return [self.from_own_layout(array) for array in arrays]
+
+    def _read(self, result: Any, matrices: list[Array], case: Case) -> list[Array]:
+        """The returned arrays, or the matrices if the function has updated them in place."""
+        given = self.arguments(case)[0]
+        changed = not all(map(np.array_equal, matrices, given))
+        try:
+            return _one_for_each(result, given)
+        except (TypeError, ValueError):
+            # A step may well move the weights in place and return the loss.
+            if changed and (result is None or self.lr is not None):
+                return _one_for_each(matrices, given)
+            raise
+
+    def _nan_line(self, case: Case) -> str:
+        """Run again, and stop at the first operation that makes a NaN or an infinity."""
+        with suppress(Exception), np.errstate(all="raise", under="ignore"):
+            try:
+                self.function(*self.arguments(case))
+            except FloatingPointError as error:
+                return f"{line_of(error)}\n  NumPy says: {error}"
+        return ""
+
+    def _return_line(self, case: Case) -> str:
+        """Run again, and note the line from which the function returns."""
+        returns = []
+
+        def watch(frame: FrameType, event: str, _: object) -> None:
+            if event == "return":
+                code = frame.f_code
+                returns.append(
+                    traceback.FrameSummary(code.co_filename, frame.f_lineno, code.co_name)
+                )
+
+        arguments, profiler = self.arguments(case), sys.getprofile()
+        with suppress(Exception), np.errstate(all="ignore"):
+            sys.setprofile(watch)
+            try:
+                self.function(*arguments)
+            finally:
+                sys.setprofile(profiler)
+        return _last_own_line(returns)
+
+
+def line_of(error: BaseException) -> str:
+    """The line of the student's own code at which `error` arose, as a traceback shows it."""
+    return _last_own_line(traceback.extract_tb(error.__traceback__))
+
+
+def _last_own_line(frames: list[traceback.FrameSummary]) -> str:
+    for frame in reversed(frames):
+        path = Path(frame.filename)
+        in_library = any(path.is_relative_to(library) for library in _LIBRARIES)
+        if not in_library and not path.name.startswith("<frozen"):
+            where = f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}'
+            return f"{where}\n    {frame.line}".rstrip()
+    return ""
+
+
+def _one_for_each(result: Any, matrices: list[Array]) -> list[Array]:
+    """`result` as one array for each matrix. The errors are worded for the student."""
+    if isinstance(result, Mapping):
+        result = result.values()
+    elif isinstance(result, np.ndarray) and result.dtype != object and result.ndim <= 2:
+        result = [result]
+    wanted = f"Return one array for each of the {len(matrices)} matrices, first layer first."
+    if not isinstance(result, Iterable):
+        raise TypeError(f"Your function returned {result!r}. {wanted}")
+    arrays = [as_floats(array, what="Your result") for array in result]
+    if len(arrays) != len(matrices):
+        shapes = [array.shape for array in arrays]
+        raise ValueError(f"Your function returned arrays of the shapes {shapes}. {wanted}")
+    for index, (array, matrix) in enumerate(zip(arrays, matrices, strict=True)):
+        rows, columns = matrix.shape
+        if array.shape != matrix.shape and (array.shape, columns) != ((rows,), 1):
+            hints = {
+                (columns, rows): " It looks transposed: w[i, j] goes from node i to node j.",
+                (rows - 1, columns): " Is the bias row missing, or the bias input?",
+                (rows, columns + 1): " The bias input has no delta: drop its column from δWᵀ.",
+            }
+            raise ValueError(
+                f"Your result for matrices[{index}] has the shape {array.shape}, but that matrix "
+                f"has the shape {matrix.shape}.{hints.get(array.shape, '')}"
+            )
+    return [array.reshape(matrix.shape) for array, matrix in zip(arrays, matrices, strict=True)]
