@@ -35,11 +35,15 @@ class Optimizer:
         """The new weight and the new state. It must not write into its arguments."""
         raise NotImplementedError
 
+    def state_of(self, p: Tensor) -> State:
+        """What is remembered about a parameter."""
+        return self.state.get(p) or self.start(p._value)
+
     def step(self) -> None:
         """Move each parameter that has a gradient which no step has used yet."""
         refuse_while_tracing("take an optimizer step")
         moves = [
-            (p, *self.update(p._current(), p._grad, self.state.get(p) or self.start(p._value)))
+            (p, *self.update(p._current(), p._grad, self.state_of(p)))
             for p in self.params
             if p._grad_at is not None and p._tracked
         ]

@@ -97,6 +97,10 @@ def _pull_back(output: Tensor, seed: Any, inputs: list[Tensor], as_graph: bool) 
     if output._tracked:
         oldest = min(x.order for x in inputs)
         grads, _ = backpropagate(output, as_tensor(seed) if as_graph else seed, as_graph, oldest)
+    if current_mode().tracing:  # names for the program's source
+        for x, dx in grads.items():
+            if x.name and isinstance(dx, Tensor) and dx.op and dx.name is None:
+                dx.name = f"d_{x.name}"
     return [grads[x] if x in grads else np.zeros_like(x._value) for x in inputs]
 
 

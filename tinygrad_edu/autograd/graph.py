@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
+from typing import Protocol, Self, TypeVar
 
-from tinygrad_edu.autograd.tensor import Tensor
+
+class HasInputs(Protocol):
+    order: int
+
+    @property
+    def inputs(self) -> Sequence[Self]: ...
 
 
-def nodes_behind(roots: Iterable[Tensor], oldest: int = 0) -> list[Tensor]:
+N = TypeVar("N", bound=HasInputs)
+
+
+def nodes_behind(roots: Iterable[N], oldest: int = 0) -> list[N]:
     """The roots and all that they were computed from, each after its inputs.
 
-    A tensor made before `oldest` is listed, but not looked into.
+    A node made before `oldest` is listed, but not looked into.
     """
     seen = set(roots)
     stack = list(seen)

@@ -37,7 +37,7 @@ def activation_name(name: Any) -> str:
     return name
 
 
-def _product(a: Any, b: Any) -> Any:
+def product(a: Any, b: Any) -> Any:
     """a @ b. A tall result is stored column by column: NumPy is slow along short rows."""
     if type(a) is type(b) is np.ndarray:
         return np.dot(b.T, a.T).T if len(a) > 4 * b.shape[1] + 32 else np.dot(a, b)
@@ -45,7 +45,7 @@ def _product(a: Any, b: Any) -> Any:
 
 
 def _linear(X: Any, W: Any, b: Any) -> Any:
-    z = _product(X, W)
+    z = product(X, W)
     z += b
     return z
 
@@ -54,7 +54,7 @@ def _linear(X: Any, W: Any, b: Any) -> Any:
 linear = declare(
     "linear",
     _linear,
-    lambda g, z, X, W, b: _product(g, W.T),
+    lambda g, z, X, W, b: product(g, W.T),
     lambda g, z, X, W, b: np.dot(X.T, g),
     lambda g, z, X, W, b: np.add.reduce(g, 0),
     shape_advice="It needs rows of items, an inputs x outputs matrix, and one bias per output.",
@@ -112,7 +112,10 @@ def dropout_mask(noise: Any, p: Any) -> Any:
 
 
 # Drawn by an op, so that a traced program draws anew at each call. Its input gives the shape.
-_noise = declare("noise", lambda x, layer: layer.rng.random(x.shape).astype(x.dtype, copy=False))
+_draw_mask = declare(
+    "dropout_mask",
+    lambda x, layer: dropout_mask(layer.rng.random(x.shape).astype(x.dtype, copy=False), layer.p),
+)
 
 
 class Dropout(Module):
@@ -128,7 +131,7 @@ class Dropout(Module):
         tensor = as_tensor(x)
         if not self.training or not self.p or is_predicting.get():
             return tensor
-        return tensor * dropout_mask(ask(_noise, tensor, layer=self), self.p)  # type: ignore[no-any-return]
+        return tensor * ask(_draw_mask, tensor, layer=self)
 
     def __repr__(self) -> str:
         return f"Dropout({self.p})"

@@ -1,0 +1,248 @@
+"""Where each value of a step lives in memory, and which ops share a loop."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_edu.autograd.graph import nodes_behind
+from tinygrad_edu.compiler.graph import Node
+from tinygrad_edu.compiler.native.step import Assignment, Step
+
+REDUCTIONS = {"sum", "max"}
+ALIGNMENT = 16  # entries: each array starts on a cache line
+
+
+def as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:
+    """A scalar or a vector counts as one row, as in broadcasting."""
+    rows, columns = (1, 1, *shape)[-2:]
+    return rows, columns
+
+
+class Place(NamedTuple):
+    """A matrix in the workspace: entry (i, j) is at offset + i * strides[0] + j * strides[1]."""
+
+    offset: int
+    shape: tuple[int, int]
+    strides: tuple[int, int]  # 0 along an axis of length 1, so that it broadcasts
+
+    @classmethod
+    def dense(cls, offset: int, shape: tuple[int, int], by_column: bool = False) -> Place:
+        rows, columns = shape
+        down, across = (1, rows) if by_column else (columns, 1)
+        return cls(offset, shape, (down * (rows > 1), across * (columns > 1)))
+
+    @property
+    def T(self) -> Place:
+        return Place(self.offset, self.shape[::-1], self.strides[::-1])
+
+    def moved(self, i: int, j: int = 0) -> Place:
+        """The same matrix, seen from entry (i, j)."""
+        return self._replace(offset=self.offset + i * self.strides[0] + j * self.strides[1])
+
+
+@dataclass(eq=False)
+class Kernel:
+    """One loop nest. It stores `root`, and computes the `fused` nodes on the way, in registers."""
+
+    root: Node
+    shape: tuple[int, int]  # what it loops over
+    fused: set[Node] = field(default_factory=set)
+    product: Node | None = None  # a matrix product: the root, or fused into it
+
+    def reads(self) -> set[Node]:
+        return {x for node in (self.root, *self.fused) for x in node.inputs} - self.fused
+
+
+def is_view(node: Node) -> bool:
+    """Whether a node is its input's memory, read in another way."""
+    if node.kind in REDUCTIONS:
+        return math.prod(node.shape) == math.prod(node.inputs[0].shape)
+    return node.kind in ("transpose", "reshape", "broadcast_to")
+
+
+def is_product(node: Node) -> bool:
+    """With one item, XᵀΔ sums nothing, and is done entry by entry."""
+    return node.kind == "matmul" and node.inputs[0].shape[1] > 1
+
+
+def is_number(node: Node) -> bool:
+    """Whether a node is written into the code, and needs no memory."""
+    return node.is_constant and not node.shape
+
+
+def stored(node: Node) -> Node:
+    """The node whose memory holds this one."""
+    while is_view(node):
+        node = node.inputs[0]
+    return node
+
+
+class Plan:
+    """The step's three parts as lists of kernels, and one workspace for all their values.
+
+    The parts are the forward pass, the backward pass of a block, and the end of a batch.
+    """
+
+    def __init__(self, step: Step) -> None:
+        self.step, self.dtype = step, step.data[0].dtype
+        self.size = 0
+        self._places: dict[Node, Place] = {}
+        loss, right, penalty = step.scores
+        # The loop knows that the scalars come first, and the kept values next.
+        self._scalars = [self.allocate((1, 1)) for _ in range(6)]
+        self._places.update(zip(step.given, self._scalars, strict=False))
+        self.kept_from = self.size
+        for node in step.kept:
+            self.place(node)
+        self.kept_size = self.size - self.kept_from
+
+        results = [
+            list(zip(self._scalars[3:], (loss, right), strict=False)),
+            self._targets(step.after_block),
+            [(self._scalars[5], penalty), *self._targets(step.after_batch)],
+        ]
+        self.nodes = nodes_behind(node for part in results for _, node in part)
+        kernels = _fuse(self.nodes, {node for part in results for _, node in part})
+        self.parts: list[list[Kernel]] = []
+        self.copies: list[list[tuple[Place, Node]]] = []  # made at the end of each part
+        for part in results:
+            needed = set(nodes_behind(node for _, node in part))
+            self.parts.append([kernel for kernel in kernels if kernel.root in needed])
+            kernels = [kernel for kernel in kernels if kernel.root not in needed]
+            self.copies.append([pair for pair in part if not self._store_in_place(*pair)])
+        self._share_memory()
+
+    def _targets(self, assignments: list[Assignment]) -> list[tuple[Place, Node]]:
+        return [(self.place(old), new) for old, new in assignments]
+
+    def _store_in_place(self, target: Place, node: Node) -> bool:
+        """Let the node's kernel write straight to `target`, if nothing still needs what is there."""
+        kernels = self.parts[-1]
+        position = next((i for i, kernel in enumerate(kernels) if kernel.root is node), None)
+        if position is None or node in self._places:
+            return False
+        own, later = kernels[position], kernels[position + 1 :]
+        # Its own kernel may read each entry just before it overwrites it.
+        reads = {x for x in own.reads() if is_view(x)}.union(*(k.reads() for k in later))
+        reads.update(own.product.inputs if own.product else ())
+        if any(self._places.get(stored(x)) == target for x in reads):
+            return False
+        self._places[node] = target
+        return True
+
+    def _share_memory(self) -> None:
+        """Give each kernel's result a place that is no longer needed, to stay within the cache."""
+        kernels = [kernel for part in self.parts for kernel in part]
+        last_use = {stored(x): kernel for kernel in kernels for x in kernel.reads()}
+        copied = {stored(node) for part in self.copies for _, node in part}
+        temporary = {kernel.root for kernel in kernels} - self._places.keys() - copied
+        free: dict[tuple[int, int], list[Place]] = defaultdict(list)
+        for node in self.nodes:
+            if not node.op and not is_number(node):
+                self.place(node)
+        for kernel in kernels:
+            spare = free[as_matrix(kernel.root.shape)]
+            if spare and kernel.root in temporary:
+                self._places[kernel.root] = spare.pop()
+            self.place(kernel.root)
+            for x in sorted({stored(x) for x in kernel.reads()}, key=lambda x: x.order):
+                if x in temporary and last_use[x] is kernel:
+                    free[as_matrix(x.shape)].append(self._places[x])
+        # Room for one operand of a product, copied into the order that the product needs.
+        operands = [x for kernel in kernels if kernel.product for x in kernel.product.inputs]
+        sizes = [] if self.step.use_blas else [math.prod(x.shape) for x in operands]
+        self.scratch = self.allocate((1, max(sizes, default=1))).offset
+
+    def allocate(self, shape: tuple[int, int]) -> Place:
+        place = Place.dense(self.size, shape, self.step.by_column)
+        self.size += -(-math.prod(shape) // ALIGNMENT) * ALIGNMENT
+        return place
+
+    def place(self, node: Node) -> Place:
+        """Where a node's value is."""
+        shape = as_matrix(node.shape)
+        if not is_view(node):
+            if node not in self._places:
+                self._places[node] = self.allocate(shape)
+            return self._places[node]
+        source = self.place(node.inputs[0])
+        if node.kind == "broadcast_to":
+            return source._replace(shape=shape)
+        if node.kind == "transpose" or source.shape != shape:  # a row as a column, or the reverse
+            assert source.T.shape == shape, "only vectors are reshaped"
+            return source.T
+        return source
+
+    def view(self, memory: Any, node: Node, start: int = 0) -> Any:
+        """A node's value as a NumPy view of `memory`, which holds the workspace from `start`."""
+        first = self.place(node).offset - start
+        flat = memory[first : first + math.prod(node.shape)]
+        return flat.reshape(node.shape, order="F" if self.step.by_column else "C")
+
+    def signature(self) -> str:
+        """All that the machine code depends on."""
+        number = {node: i for i, node in enumerate(self.nodes)}
+        lines: list[Any] = [self.dtype, self.step.by_column, self.step.use_blas, self.scratch]
+        lines += [[self._places.get(node) for node in self.step.data]]
+        lines += [[(place, number[node]) for place, node in part] for part in self.copies]
+        lines += [[number[kernel.root] for kernel in part] for part in self.parts]
+        for node in self.nodes:
+            what = float(node.example) if is_number(node) else (node.kind, node.options)
+            lines += [(what, node.shape, [number[x] for x in node.inputs], self._places.get(node))]
+        return repr(lines)
+
+    def workspace(self) -> Any:
+        """Memory for a run, holding the examples of the inputs and constants."""
+        raw = np.zeros(self.size + ALIGNMENT, self.dtype)
+        memory = raw[-raw.ctypes.data % 64 // raw.itemsize :]
+        for node in self._places:
+            if not node.op:
+                self.view(memory, node)[...] = node.example
+        return memory
+
+
+def _fuse(nodes: list[Node], results: set[Node]) -> list[Kernel]:
+    """From the results backwards: an op joins the loop that uses it, if only one loop does."""
+    users: dict[Node, set[Kernel | None]] = defaultdict(set)  # None: it must be in memory
+    kernels = []
+    for node in reversed(nodes):
+        if not node.op:
+            continue
+        kernel = next(iter(users[node])) if len(users[node]) == 1 and node not in results else None
+        if is_view(node):
+            kernel = None
+        elif kernel and _can_join(kernel, node):
+            kernel.fused.add(node)
+        else:
+            looped = node.inputs[0] if node.kind in REDUCTIONS else node
+            kernel = Kernel(node, as_matrix(looped.shape))
+            kernels.append(kernel)
+        if kernel and is_product(node):
+            kernel.product, kernel = node, None
+        for x in node.inputs:
+            users[x].add(kernel)
+    return kernels[::-1]
+
+
+def _can_join(kernel: Kernel, node: Node) -> bool:
+    if as_matrix(node.shape) != kernel.shape or node.kind in REDUCTIONS:
+        return False
+    return not is_product(node) or added_product(kernel.root, node) is not None
+
+
+def added_product(root: Node, product: Node) -> tuple[Node | None, Node] | None:
+    """(alpha, C) if root is C + alpha * product, which costs no more than the product alone."""
+    if root.kind != "add":
+        return None
+    for term, C in (root.inputs, root.inputs[::-1]):
+        if not C.op and C.shape == product.shape:
+            if term is product:
+                return None, C
+            if term.kind == "multiply" and term.inputs[1] is product and not term.inputs[0].shape:
+                return term.inputs[0], C
+    return None
