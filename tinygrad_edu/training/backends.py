@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import math
+from importlib.util import find_spec
 from typing import Any, Protocol
 
+import numpy as np
+
+from tinygrad_edu import nn
+from tinygrad_edu.extras import require
+from tinygrad_edu.nn import Dropout, Linear, Module, Sequential
+from tinygrad_edu.nn.layers import ACTIVATIONS
+from tinygrad_edu.optim import SGD, Adam
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.training.eager import EagerRunner
 from tinygrad_edu.training.job import Job
 
 BACKENDS = ("auto", "eager", "numpy", "native")
+NUMPY_FROM = 200  # steps: fewer do not repay the recording
+NATIVE_FROM = 0.25  # seconds saved: about what compiling a new network takes
+_OWN_MODULES = {x for x in vars(nn).values() if isinstance(x, type) and issubclass(x, Module)}
 
 
 class Runner(Protocol):
@@ -35,7 +47,63 @@ class Runner(Protocol):
 
 
 def choose(job: Job, backend: str, epochs: int) -> Runner:
-    """The runner for a job."""
+    """The runner for a job. "auto" looks at the work alone, so a seed always gives one result."""
     if backend not in BACKENDS:
         raise ValueError(f"Unknown backend {backend!r}. Choose from {', '.join(BACKENDS)}.")
-    return EagerRunner(job)
+    if backend == "auto":
+        backend = _best_backend(job, epochs)
+    if backend == "eager":
+        return EagerRunner(job)
+    if obstacle := _obstacle(job):
+        raise TypeError(f'backend="{backend}" cannot compile {obstacle}. Use backend="eager".')
+    if backend == "numpy":
+        from tinygrad_edu.training.replay import ReplayRunner
+
+        return ReplayRunner(job)
+    require("numba", "fast", 'backend="native"')
+    from tinygrad_edu.training.native import NativeRunner
+
+    return NativeRunner(job)
+
+
+def _best_backend(job: Job, epochs: int) -> str:
+    steps = epochs * math.ceil(len(job.X) / job.batch_size)
+    if _obstacle(job):
+        return "eager"
+    if _seconds_saved(job, epochs, steps) >= NATIVE_FROM and find_spec("numba"):
+        return "native"
+    return "numpy" if steps >= NUMPY_FROM else "eager"
+
+
+def _seconds_saved(job: Job, epochs: int, steps: int) -> float:
+    """Roughly what NumPy would spend outside the matrix products, from the sizes alone."""
+    layers = [module for module in job.net.modules() if type(module) is Linear]
+    nodes = sum(layer.bias.size for layer in layers)
+    weights = sum(layer.weight.size for layer in layers)
+    items = len(job.X) + (len(job.validation.X) / 2 if job.validation else 0)
+    per_step = 10e-6 * (len(layers) + 1) + 2e-9 * weights
+    if type(job.optimizer) is Adam:
+        per_step *= 3
+    return steps * per_step + epochs * items * nodes * 10e-9
+
+
+def _obstacle(job: Job) -> str | None:
+    """Why a job must run eagerly. Users' code may do anything between two steps."""
+    for module in job.net.modules():
+        if type(module) not in _OWN_MODULES or "forward" in vars(module):
+            return f"{type(module).__name__}, a module of your own"
+        if type(module) is Sequential:
+            for layer in module.layers:
+                if not isinstance(layer, Module) and layer not in ACTIVATIONS.values():
+                    return f"the layer {layer!r}"
+        if type(module) is Linear and {module.weight.dtype, module.bias.dtype} != {job.X.dtype}:
+            return "layers of different dtypes"
+        if type(module) is Linear and (module.weight.op or module.bias.op):
+            return "weights that are computed from other tensors"
+        if type(module) is Dropout and type(module.rng.bit_generator) is not np.random.PCG64:
+            return "dropout with a generator other than NumPy's default"
+    if job.loss.name is None or any(x.op or x.dtype != job.X.dtype for x in job.loss.parameters()):
+        return "a loss of your own"
+    if type(job.optimizer) not in (SGD, Adam):
+        return "an optimizer of your own"
+    return None if job.X.ndim == 2 else f"X of shape {job.X.shape}"

@@ -14,7 +14,8 @@ from tinygrad_edu.training.job import Items, Job
 from tinygrad_edu.training.optimizers import Snapshot
 
 _VALIDATION_ROWS = 1024  # at a time, unless a batch is larger
-_CALL_SECONDS, _CALL_EPOCHS = 0.01, 64
+_CALL_SECONDS = 0.03  # a quicker call gets more epochs next time
+_KEPT_WEIGHTS, _KEPT_EPOCHS = 2**13, 256  # in the snapshots of one call
 
 
 class EagerRunner:
@@ -24,8 +25,10 @@ class EagerRunner:
 
     def __init__(self, job: Job) -> None:
         self.job, self.span = job, 1
+        weights = sum(p.size for p in job.optimizer.params)
+        self.widest_span = 1 if job.stops_early else min(_KEPT_WEIGHTS // weights, _KEPT_EPOCHS)
         self.training = Items(job.X, job.T, job.weights)
-        self.snapshots = [Snapshot.of(job.optimizer)]  # before the last call, and after each epoch
+        self.snapshots = [self.snapshot()]  # before the last call, and after each epoch
 
     def run(self, epochs: int, orders: Array | None) -> Array:
         job, start = self.job, perf_counter()
@@ -34,12 +37,13 @@ class EagerRunner:
         try:
             for i in range(epochs):
                 order = None if orders is None else orders[i]
-                rows[i, :2] = loss, _ = self._pass(self.training, job.batch_size, order, learn=True)
+                loss, rows[i, 1] = self._pass(self.training, job.batch_size, order, learn=True)
+                rows[i, 0] = loss
                 if job.validation is not None:
                     with predicting():
                         size = max(job.batch_size, _VALIDATION_ROWS)
                         rows[i, 2:4] = self._pass(job.validation, size, None, learn=False)
-                self.snapshots.append(Snapshot.of(job.optimizer))
+                self.snapshots.append(self.snapshot())
                 if not math.isfinite(loss):
                     break
         except KeyboardInterrupt:
@@ -51,26 +55,36 @@ class EagerRunner:
             if all(np.isfinite(value).all() for value in self.weights_after(i)):
                 break
             rows[i, 4] = 0
-        if not job.stops_early:  # tiny epochs share the cost of a call; the results are the same
-            quick = perf_counter() - start < _CALL_SECONDS
-            self.span = min(2 * epochs, _CALL_EPOCHS) if quick else max(epochs // 2, 1)
+        # Tiny epochs share the cost of a call. The results are the same for any span.
+        if perf_counter() - start < _CALL_SECONDS:
+            self.span = max(min(4 * epochs, self.widest_span), 1)
         return rows
 
     def _pass(self, items: Items, size: int, order: Array | None, learn: bool) -> tuple[Any, Any]:
         """The loss and the accuracy over one pass through the items."""
-        job, n = self.job, len(items.X)
-        is_mean = job.reduction == "mean"
+        n = len(items.X)
+        if size >= n:
+            loss, count = self.batch(*items, learn)
+            return loss, int(count or 0) / n
+        is_mean = self.job.reduction == "mean"
         total, right = 0.0, 0
         for start in range(0, n, size):
-            X, T, weights = items if size >= n else _batch(items, order, start, start + size)
-            loss, count = job.measure(X, T, weights)
-            if learn:
-                loss.backward()
-                job.optimizer.step()
-            total += float(loss._value) * (len(X) / n if is_mean else 1)
-            right += count or 0
-            del loss  # frees this batch's graph before the next one is built
+            X, T, weights = _batch(items, order, start, start + size)
+            loss, count = self.batch(X, T, weights, learn)
+            total += float(loss) * (len(X) / n if is_mean else 1)
+            right += int(count or 0)
         return total, right / n
+
+    def batch(self, X: Any, T: Any, weights: Any, learn: bool) -> tuple[Any, Any]:
+        """A batch's loss and right answers, and a training step if it is to `learn`."""
+        loss, right = self.job.measure(X, T, weights)
+        if learn:
+            loss.backward()
+            self.job.optimizer.step()
+        return loss._value, right
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot.of(self.job.optimizer)
 
     def weights_after(self, i: int) -> list[Any]:
         return self.snapshots[i + 1].values

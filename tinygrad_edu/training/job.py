@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_edu import checks
+from tinygrad_edu.autograd.op import as_tensor
 from tinygrad_edu.autograd.tensor import Tensor, make_tensor
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.nn import MLP, Linear, Module, Sequential
@@ -57,21 +58,26 @@ class Job:
 
         It takes arrays or, in a trace, Tensors. Inside `predicting()` the penalty is left out.
         """
+        y, T, is_right = self.forward(X, T)
+        loss = self.loss(y, T, weights)
+        if self.l2 and not is_predicting.get():
+            loss = loss + self.penalty(self.l2)
+        count = np.sum if isinstance(is_right, Tensor) else np.count_nonzero
+        return loss, None if is_right is None else count(is_right)
+
+    def forward(self, X: Any, T: Any) -> tuple[Tensor, Any, Any]:
+        """A batch's outputs, its targets as the loss takes them, and which items are right."""
         coding, is_traced = self.coding, isinstance(X, Tensor)
         y = self.net(X if is_traced else make_tensor(X))
-        right = None
-        if coding.kind and is_traced:
-            right = np.sum(coding.is_right(y, T))
-        elif coding.kind:
-            right = np.count_nonzero(coding.is_right(y._value, T))
+        is_right = coding.is_right(y if is_traced else y._value, T) if coding.kind else None
         if coding.kind == "numbers" and coding.family not in ("cross_entropy", ""):
             T = class_targets(y, T)  # one-hot rows, for this batch only
             T = 2 * T - 1 if coding.no else T
-        loss = self.loss(y, T, weights)
-        if self.l2 and not is_predicting.get():
-            for W in self.penalized:
-                loss = loss + self.l2 / 2 * W.square().sum()
-        return loss, right
+        return y, T, is_right
+
+    def penalty(self, l2: Any) -> Tensor:
+        """l2/2 · Σ W² over the weight matrices."""
+        return as_tensor(l2 / 2 * sum(W.square().sum() for W in self.penalized))
 
 
 def read_inputs(net: Module, X: Any, dtype: np.dtype[Any], what: str, like: Any = None) -> Array:
@@ -94,7 +100,7 @@ def read_validation(validation: Any, net: Module, X: Any, coding: Coding) -> tup
             "tg.data.split."
         )
     X_val = read_inputs(net, validation[0], coding.dtype, "the validation X", like=X)
-    T_val = coding.encode(validation[1], "the validation T")
+    T_val = coding.encode(validation[1], len(X_val), "the validation T")
     checks.same_length(**{"the validation X": X_val, "the validation T": T_val})
     return X_val, T_val, validation[2] if validation[2:] else None
 

@@ -54,6 +54,11 @@ class Loss:
     reduction: str
     takes_reduction: bool
 
+    def parameters(self) -> set[Tensor]:
+        """The tracked tensors that `functools.partial` has bound, such as a learned precision."""
+        bound = getattr(self.function, "keywords", {}).values()
+        return {x for x in bound if isinstance(x, Tensor) and x.requires_grad}
+
     def __call__(self, y: Tensor, T: Any, weights: Any) -> Tensor:
         """The loss of a batch, as one number."""
         if weights is None and self.takes_reduction:

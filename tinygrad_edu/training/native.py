@@ -1,0 +1,135 @@
+"""The "native" back end: the whole training loop as machine code."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.autograd.functional import gradients
+from tinygrad_edu.autograd.op import as_tensor
+from tinygrad_edu.autograd.ops.selection import where
+from tinygrad_edu.autograd.tensor import Tensor
+from tinygrad_edu.compiler.graph import Graph
+from tinygrad_edu.compiler.native.machine import Machine
+from tinygrad_edu.compiler.native.step import VECTOR_BYTES, Step, expansions
+from tinygrad_edu.inputs import Array
+from tinygrad_edu.nn.layers import Dropout, dropout_mask
+from tinygrad_edu.training.job import Items, Job
+from tinygrad_edu.training.recording import Learner, recording
+
+BLOCK_BYTES, BLAS_BLOCK = 768, 1024  # a block's column in bytes, and its rows where BLAS is used
+BLAS_FROM = 2_000_000  # multiplications in one product
+SNAPSHOT_ENTRIES = 2**17  # for all the epochs of one call
+ITEMS_PER_CALL = 2**27  # times the weights: keeps the progress bar moving
+
+
+class NativeRunner:
+    """Trains a network of the library's own layers, many epochs in one call."""
+
+    name = "native"
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.learner = job, Learner(job)
+        training = Items(job.X, job.T, job.weights)
+        is_weighted = any(s and s.weights is not None for s in (training, job.validation))
+        sets = [_arrays(s, is_weighted) if s else [] for s in (training, job.validation)]
+        self.step, dropouts = _record(job, self.learner, sets[0])
+        generators = [layer.rng for layer in dropouts]
+        is_mean = job.reduction == "mean"
+        self.machine = Machine(self.step, *sets, job.batch_size, is_mean, generators)  # type: ignore[call-arg, arg-type]
+        self.before = self.machine.snapshot()
+        self.snapshots = self.before[None]
+        size = len(self.before)
+        self.most = max(1, min(SNAPSHOT_ENTRIES // size, ITEMS_PER_CALL // (size * len(job.X))))
+        self.span = min(8, self.most) if job.stops_early else self.most
+
+    def run(self, epochs: int, orders: Array | None) -> Array:
+        self.before = self.snapshots[-1]
+        rows, self.snapshots = self.machine.run(epochs, orders)
+        for column, n in zip((0, 2), self.machine.counts, strict=True):
+            rows[:, column + (self.job.reduction == "sum") : column + 2] /= max(n, 1)
+        # A weight that is not finite never recovers, so the last epoch usually tells all.
+        is_sound = np.isfinite(self.snapshots[-1]).all()
+        rows[:, 4] = is_sound or np.isfinite(self.snapshots).all(axis=1)
+        self.span = min(2 * self.span, self.most)  # little is wasted if training stops early
+        return rows
+
+    def weights_after(self, i: int) -> list[Any]:
+        return self._after(i).values  # type: ignore[no-any-return]
+
+    def finish(self, i: int) -> None:
+        self._after(i).restore(self.job.optimizer)
+
+    def _after(self, i: int) -> Any:
+        flat = self.snapshots[i] if i >= 0 else self.before
+        return self.learner.snapshot([self.machine.value(flat, x) for x in self.step.kept])
+
+
+def _arrays(items: Items, is_weighted: bool) -> list[Array]:
+    X, T, weights = items
+    if not is_weighted:
+        return [X, T]
+    return [X, T, np.ones(len(X), X.dtype) if weights is None else weights]
+
+
+def _blocks(job: Job) -> tuple[int, bool, bool]:
+    """How many items a block has, whether vectors run across them, and whether BLAS is used."""
+    batch, lanes = job.batch_size, VECTOR_BYTES // job.X.itemsize
+    largest = max(p.size for p in job.net.parameters())
+    use_blas = largest * min(batch, BLAS_BLOCK) >= BLAS_FROM and largest >= 16_384 and batch >= 16
+    most = BLAS_BLOCK if use_blas else BLOCK_BYTES // job.X.itemsize
+    size = batch if batch <= 1.5 * most else math.ceil(batch / math.ceil(batch / most))
+    if use_blas or batch < 3:
+        return size, False, use_blas
+    return (4 if size <= 4 else math.ceil(size / lanes) * lanes), True, False
+
+
+def _record(job: Job, learner: Learner, arrays: list[Array]) -> tuple[Step, list[Dropout]]:
+    """The job's step on one block, and the dropout layers that its noise belongs to."""
+    size, by_column, use_blas = _blocks(job)
+    dtype = job.X.dtype
+    noise: list[Tensor] = []
+    dropouts: list[Dropout] = []
+
+    def mask(x: Tensor, layer: Dropout) -> Tensor:
+        noise.append(graph.input(np.zeros(x.shape, dtype)))
+        dropouts.append(layer)
+        return where(learns != 0, dropout_mask(noise[-1], layer.p), 1)
+
+    graph = Graph({**expansions(), "dropout_mask": mask})
+    data = [graph.input(np.repeat(x[:1], size, axis=0).astype(dtype)) for x in arrays]
+    count, scale, learns = given = [graph.input(dtype.type(1)) for _ in range(3)]
+    old, params = learner.inputs(graph), learner.params
+    with recording(job):
+        is_item = (np.arange(size) < count).astype(dtype)
+        y, targets, is_right = job.forward(data[0], data[1])
+        loss = replace(job.loss, reduction="sum")(y, targets, math.prod(data[2:], start=is_item))
+        right = as_tensor(0) if is_right is None else (is_item * is_right.ravel()).sum()
+        grads, sums = gradients(loss * scale, params), []
+        if size < job.batch_size:
+            sums = [graph.input(np.zeros(p.shape, dtype)[()]) for p in params]
+        added = [total + g for total, g in zip(sums, grads, strict=False)]
+        grads, penalty = sums or grads, as_tensor(0)
+        if job.l2:
+            penalty = job.penalty(graph.input(dtype.type(job.l2)))
+            grads = [g + pull for g, pull in zip(grads, gradients(penalty, params), strict=True)]
+        new = learner.updated(learner.with_free_settings(graph), old, grads)
+
+    # One call converts them all, which keeps the nodes in the order of recording.
+    graph.nodes([loss, right, penalty, *added, *new])
+    nodes, zero = graph.nodes, graph.nodes([as_tensor(0)])[0]
+    step = Step(
+        data=nodes(data),
+        noise=nodes(noise),
+        given=nodes(given),
+        scores=nodes([loss, right, penalty]),
+        after_block=list(zip(nodes(sums), nodes(added), strict=True)),
+        after_batch=[*zip(nodes(old), nodes(new), strict=True), *((x, zero) for x in nodes(sums))],
+        kept=nodes(old),
+        by_column=by_column,
+        use_blas=use_blas,
+    )
+    return step, dropouts
