@@ -69,6 +69,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, partial: bool) -> Self:
         resumes = self._resumes(partial)
+        if (given := np.asarray(y)).ndim and given.dtype.kind in "OU":
+            self._check_targets(y)  # NumPy would turn a missing label into the class "nan"
         X, y = self._validated(X, y, reset=not resumes, multi_output=True)
         kind = type_of_target(y, input_name="y", raise_unknown=True)
         if kind not in ("binary", "multiclass", "multilabel-indicator"):
@@ -115,7 +117,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         return class_weight_vector(self.class_weight, classes.tolist())[T]
 
     def _check_targets(self, y: Any) -> None:
-        (checks.label_vector if np.ndim(y) == 1 else checks.finite_floats)(y, "y")
+        is_labels = np.asarray(y).shape[1:] in ((), (1,))
+        (checks.label_vector if is_labels else checks.finite_floats)(y, "y")
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, in the order of `classes_`."""

@@ -31,8 +31,8 @@ class Coding:
     - None: regression.
     """
 
-    def __init__(self, T: Any, output: Output, loss: str | None, dtype: np.dtype[Any]) -> None:
-        self.shape, self.dtype, self.loss = output.shape, dtype, loss
+    def __init__(self, X: Array, T: Any, output: Output, loss: str | None) -> None:
+        self.shape, self.dtype, self.loss = output.shape, X.dtype, loss
         self.family = (loss or "").removesuffix("_with_logits")
         self.outputs = math.prod(output.shape)
         self.is_classifier = output.activation in ("sigmoid", "softmax") or (
@@ -40,15 +40,15 @@ class Coding:
         )
         self.no = -1 if loss == "perceptron_criterion" else 0
         self.labels = self._text_labels(T) if self.is_classifier or loss is None else None
-        values = self._numbers(T, "T")
+        values = self._numbers(T, len(X), "T")
         self.kind = self._kind(values, output.activation)
         # An output says yes from here on.
         self.threshold = 0.0 if self.no or self.family != (loss or "") else 0.5
         self.T = self._encoded(values, "T")
 
-    def encode(self, T: Any, what: str) -> Array:
-        """More targets, coded as the training targets were."""
-        return self._encoded(self._numbers(T, what), what)
+    def encode(self, T: Any, items: int, what: str) -> Array:
+        """The targets of more items, coded as the training targets were."""
+        return self._encoded(self._numbers(T, items, what), what)
 
     @property
     def classes(self) -> list[Any]:
@@ -106,13 +106,13 @@ class Coding:
             )
         return labels
 
-    def _numbers(self, T: Any, what: str) -> Array:
+    def _numbers(self, T: Any, items: int, what: str) -> Array:
         if self.labels is not None:
             numbers = checks.encode_labels(T, self.labels, what)[1]
             return 2 * numbers - 1 if self.no and self.outputs == 1 else numbers
-        if type(T) is np.ndarray and T.dtype.kind in "iu" and T.size and T.ndim:
-            return T  # class numbers need no copy
-        return np.atleast_1d(checks.finite_floats(T, what))
+        is_whole = type(T) is np.ndarray and T.dtype.kind in "iu" and T.size  # needs no copy
+        values: Array = np.atleast_1d(T if is_whole else checks.finite_floats(T, what))
+        return values[None] if items == 1 and values.shape == self.shape else values
 
     def _kind(self, T: Array, activation: str) -> str | None:
         if len(self.shape) > 1:

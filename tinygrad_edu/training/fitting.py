@@ -89,7 +89,7 @@ def fit(
     inputs = read_inputs(net, X, params[0].dtype, "X")
     output = output_of(net, inputs)
     loss = choose_loss(loss, reduction, output.activation)
-    coding = Coding(T, output, loss.name, inputs.dtype)
+    coding = Coding(inputs, T, output, loss.name)
     checks.same_length(X=inputs, T=coding.T)
     by_class = None if class_weight is None else coding.class_weights(class_weight)
     items = weighted(inputs, coding.T, sample_weight, by_class, coding, loss)
@@ -164,9 +164,9 @@ def _train(
         while monitor.epochs < epochs and not history.stopped_early:
             done = monitor.epochs
             count = min(runner.span, epochs - done, most)
-            last = -1
-            monitor.record(runner.run(count, None if rng is None else _orders(rng, count, n)))
-            last = monitor.epochs - done - 1
+            orders, last = None if rng is None else _orders(rng, count, n), -1
+            monitor.record(runner.run(count, orders))
+            orders, last = None, monitor.epochs - done - 1  # one index in memory at a time
             if monitor.diverged:
                 raise _divergence(history)
             if keeps_best and history.best_epoch >= done:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 from tinygrad_edu.autograd.tensor import Tensor
@@ -28,8 +29,7 @@ def choose_optimizer(
     if isinstance(optimizer, type):
         if momentum:
             raise ValueError(f"momentum is a setting of SGD, and not of {optimizer.__name__}.")
-        # Smaller batches give more steps and noisier ones, so each step is shorter.
-        optimizer = optimizer(params, max(0.02 * share**0.5, 0.001) if lr is None else lr)
+        optimizer = optimizer(params, _adam_rate(params, share) if lr is None else lr)
     elif lr is not None or momentum is not None:
         raise ValueError(
             "fit got an optimizer, and lr or momentum too. Give those to the optimizer alone."
@@ -41,6 +41,14 @@ def choose_optimizer(
             "The optimizer holds none of this network's parameters. Make it from net.parameters()."
         )
     return optimizer
+
+
+def _adam_rate(params: list[Tensor], share: float) -> float:
+    """A learning rate between 0.001 and 0.05 that suits the network's width and the batch."""
+    # Adam moves every weight by about lr, so a node's sum moves by lr times its number of inputs.
+    inputs = max((len(p) for p in params if p.ndim > 1), default=1)
+    # Smaller batches give noisier steps, and more of them.
+    return max(min(0.05, 1 / inputs) * math.pow(share, 0.25), 0.001)
 
 
 class _Foreign(Optimizer):
