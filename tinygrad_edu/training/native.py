@@ -13,15 +13,15 @@ from tinygrad_edu.autograd.op import as_tensor
 from tinygrad_edu.autograd.ops.selection import where
 from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.compiler.graph import Graph
+from tinygrad_edu.compiler.native.blocks import choose_blocks
 from tinygrad_edu.compiler.native.machine import Machine
-from tinygrad_edu.compiler.native.step import VECTOR_BYTES, Step, expansions
+from tinygrad_edu.compiler.native.step import Step, expansions
 from tinygrad_edu.inputs import Array
-from tinygrad_edu.nn.layers import Dropout, dropout_mask
+from tinygrad_edu.nn.layers import Dropout, Linear, dropout_mask
 from tinygrad_edu.training.job import Items, Job
+from tinygrad_edu.training.progress import in_sweep
 from tinygrad_edu.training.recording import Learner, recording
 
-BLOCK_BYTES, BLAS_BLOCK = 768, 1024  # a block's column in bytes, and its rows where BLAS is used
-BLAS_FROM = 2_000_000  # multiplications in one product
 SNAPSHOT_ENTRIES = 2**17  # for all the epochs of one call
 ITEMS_PER_CALL = 2**27  # times the weights: keeps the progress bar moving
 
@@ -39,7 +39,7 @@ class NativeRunner:
         self.step, dropouts = _record(job, self.learner, sets[0])
         generators = [layer.rng for layer in dropouts]
         is_mean = job.reduction == "mean"
-        self.machine = Machine(self.step, *sets, job.batch_size, is_mean, generators)  # type: ignore[call-arg, arg-type]
+        self.machine = Machine(self.step, sets, job.batch_size, is_mean, generators)
         self.before = self.machine.snapshot()
         self.snapshots = self.before[None]
         size = len(self.before)
@@ -48,7 +48,7 @@ class NativeRunner:
 
     def run(self, epochs: int, orders: Array | None) -> Array:
         self.before = self.snapshots[-1]
-        rows, self.snapshots = self.machine.run(epochs, orders)
+        rows, self.snapshots = self.machine.run(epochs, orders, may_help=not in_sweep.get())
         for column, n in zip((0, 2), self.machine.counts, strict=True):
             rows[:, column + (self.job.reduction == "sum") : column + 2] /= max(n, 1)
         # A weight that is not finite never recovers, so the last epoch usually tells all.
@@ -75,22 +75,13 @@ def _arrays(items: Items, is_weighted: bool) -> list[Array]:
     return [X, T, np.ones(len(X), X.dtype) if weights is None else weights]
 
 
-def _blocks(job: Job) -> tuple[int, bool, bool]:
-    """How many items a block has, whether vectors run across them, and whether BLAS is used."""
-    batch, lanes = job.batch_size, VECTOR_BYTES // job.X.itemsize
-    largest = max(p.size for p in job.net.parameters())
-    use_blas = largest * min(batch, BLAS_BLOCK) >= BLAS_FROM and largest >= 16_384 and batch >= 16
-    most = BLAS_BLOCK if use_blas else BLOCK_BYTES // job.X.itemsize
-    size = batch if batch <= 1.5 * most else math.ceil(batch / math.ceil(batch / most))
-    if use_blas or batch < 3:
-        return size, False, use_blas
-    return (4 if size <= 4 else math.ceil(size / lanes) * lanes), True, False
-
-
 def _record(job: Job, learner: Learner, arrays: list[Array]) -> tuple[Step, list[Dropout]]:
     """The job's step on one block, and the dropout layers that its noise belongs to."""
-    size, by_column, use_blas = _blocks(job)
-    dtype = job.X.dtype
+    shapes = [p.shape for m in job.net.modules() if type(m) is Linear for p in (m.weight, m.bias)]
+    # Random numbers are drawn in one order, so one core draws them all.
+    has_dropout = any(type(module) is Dropout and module.p for module in job.net.modules())
+    blocks = choose_blocks(shapes, job.batch_size, job.X.itemsize, can_share=not has_dropout)
+    size, dtype = blocks.size, job.X.dtype
     noise: list[Tensor] = []
     dropouts: list[Dropout] = []
 
@@ -109,7 +100,7 @@ def _record(job: Job, learner: Learner, arrays: list[Array]) -> tuple[Step, list
         loss = replace(job.loss, reduction="sum")(y, targets, math.prod(data[2:], start=is_item))
         right = as_tensor(0) if is_right is None else (is_item * is_right.ravel()).sum()
         grads, sums = gradients(loss * scale, params), []
-        if size < job.batch_size:
+        if size < job.batch_size or blocks.shares == 2:
             sums = [graph.input(np.zeros(p.shape, dtype)[()]) for p in params]
         added = [total + g for total, g in zip(sums, grads, strict=False)]
         grads, penalty = sums or grads, as_tensor(0)
@@ -129,7 +120,7 @@ def _record(job: Job, learner: Learner, arrays: list[Array]) -> tuple[Step, list
         after_block=list(zip(nodes(sums), nodes(added), strict=True)),
         after_batch=[*zip(nodes(old), nodes(new), strict=True), *((x, zero) for x in nodes(sums))],
         kept=nodes(old),
-        by_column=by_column,
-        use_blas=use_blas,
+        blocks=blocks,
     )
+    graph.expansions = {}  # `mask` refers to the graph, and a cycle would keep its examples alive
     return step, dropouts

@@ -8,7 +8,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from functools import cache, reduce
+
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from tinygrad_edu.compiler.native.vectors import Vector
 
@@ -17,12 +20,20 @@ LN2_HIGH, LN2_LOW = 355 / 512, -2.1219444005469058277e-4
 
 
 def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
-    """Estrin's scheme: pairs of terms do not wait for each other, as Horner's would."""
-    terms = [x.like(c) for c in coefficients]
-    while len(terms) > 1:
-        pairs = [low + high * x for low, high in zip(terms[::2], terms[1::2], strict=False)]
-        terms, x = pairs + terms[2 * len(pairs) :], x * x
-    return terms[0]
+    """Horner's scheme on the even and the odd terms, which need not wait for each other."""
+    even, odd = (
+        reduce(lambda total, c: total * (x * x) + c, part[-2::-1], x.like(part[-1]))
+        for part in (coefficients[::2], coefficients[1::2])
+    )
+    return even + odd * x
+
+
+@cache
+def _exp_series(terms: int) -> list[float]:
+    """(exp(r) - 1 - r) / r² for |r| ≤ 0.35. Cut as a Chebyshev series, it needs fewer terms."""
+    taylor = Polynomial([1 / math.factorial(k) for k in range(2, 20)])
+    shorter = taylor.convert(domain=[-0.35, 0.35], kind=Chebyshev).truncate(terms)
+    return list(shorter.convert(kind=Polynomial).coef)
 
 
 def _split_exp(x: Vector, shift: int = 0) -> tuple[Vector, Vector]:
@@ -33,8 +44,8 @@ def _split_exp(x: Vector, shift: int = 0) -> tuple[Vector, Vector]:
     rounded = x * (1 / math.log(2)) + huge
     n = rounded - huge
     r = x - n * LN2_HIGH - n * LN2_LOW
-    taylor = [1 / math.factorial(k) for k in range(2, 14 if info.bits == 64 else 8)]
-    return rounded.bits(("shl", info.nmant)), r + (r * r) * _polynomial(r, taylor)
+    series = _exp_series(10 if info.bits == 64 else 5)
+    return rounded.bits(("shl", info.nmant)), r + (r * r) * _polynomial(r, series)
 
 
 def exp(x: Vector) -> Vector:

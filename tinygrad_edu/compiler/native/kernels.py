@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 
 from tinygrad_edu.compiler.graph import Node
-from tinygrad_edu.compiler.native import elementary, products
+from tinygrad_edu.compiler.native import elementary, layout, products
 from tinygrad_edu.compiler.native.plan import (
     REDUCTIONS,
     Kernel,
@@ -56,11 +56,13 @@ FORMULAS: dict[str, Callable[..., Vector]] = {
     "where": lambda a, b, mask: mask.choose("!=", 0, a, b),
     "astype": lambda x, dtype: x,
     "less": _comparison("<"),
+    "less_equal": _comparison("<="),
     "greater": _comparison(">"),
     "greater_equal": _comparison(">="),
     "equal": _comparison("=="),
     "not_equal": _comparison("!="),
     "isnan": lambda x: x.choose("!=", x, 1, 0),
+    "isinf": lambda x: x.call("fabs").choose("==", math.inf, 1, 0),
     "bitwise_and": Vector.at_most,
     "bitwise_or": Vector.at_least,
     "invert": lambda mask: 1 - mask,
@@ -69,22 +71,23 @@ COMBINE = {"sum": (operator.add, 0.0), "max": (Vector.at_least, -math.inf)}
 
 
 def write_step(plan: Plan) -> str:
-    """LLVM's code for step(memory, addresses, rows, parts), which runs the first `parts` parts.
+    """LLVM's code for step(memory, addresses, rows, task), where task is one of `layout`'s three.
 
     `addresses` points to the data arrays, and `rows` to the numbers of the block's items.
     """
     module, pointer = ir.Module(), ir.PointerType()
     kind = ir.FunctionType(ir.VoidType(), [pointer, pointer, pointer, INDEX])
     function = ir.Function(module, kind, "entry")
-    memory, addresses, rows, parts = function.args
+    memory, addresses, rows, task = function.args
     memory.add_attribute("noalias")
     b = ir.IRBuilder(function.append_basic_block())
     code = Code(b, memory, plan.dtype)
-    for k, node in enumerate(plan.step.data):
-        source = b.load(code.after(addresses, k, INDEX), typ=pointer)
-        _gather(code, plan.place(node) if len(node.shape) > 1 else plan.place(node).T, source, rows)
-    for k, (kernels, copies) in enumerate(zip(plan.parts, plan.copies, strict=True)):
-        with b.if_then(b.icmp_signed(">", parts, INDEX(k))):
+    conditions = [("!=", layout.UPDATE), ("==", layout.BACKWARD), ("==", layout.UPDATE)]
+    for (test, value), kernels, copies in zip(conditions, plan.parts, plan.copies, strict=True):
+        with b.if_then(b.icmp_signed(test, task, INDEX(value))):
+            for k, node in enumerate(plan.step.data if kernels is plan.parts[0] else []):
+                block = plan.place(node) if len(node.shape) > 1 else plan.place(node).T
+                _gather(code, block, b.load(code.after(addresses, k, INDEX), typ=pointer), rows)
             for kernel in kernels:
                 _write_kernel(code, plan, kernel)
             for target, node in copies:
@@ -134,7 +137,7 @@ class Loop:
         self, code: Code, plan: Plan, shape: tuple[int, int], fused: set[Node], reads: list[Node]
     ) -> None:
         self.code, self.fused = code, fused
-        self.is_turned = shape[0] > 1 and (plan.step.by_column or shape[1] == 1)
+        self.is_turned = shape[0] > 1 and (plan.step.blocks.by_column or shape[1] == 1)
         self.shape = shape[::-1] if self.is_turned else shape
         self.places = {x: self._turn(plan.place(x)) for x in reads if not is_number(x)}
         self.width = REGISTERS_AT_ONCE * code.lanes
@@ -180,14 +183,14 @@ class Loop:
         is_whole = flat.shape[1] == 1
         if not is_whole and (axes[0] % 2 == 0) != self.is_turned:  # down the columns
             for j, width in code.steps(columns, self.width):
-                total = code.variable(code.full(neutral, width))
+                total = code.variable(neutral, width)
                 for i, _ in code.steps(rows):
                     accumulate(total, i, j, width)
-                code.store(flat, 0, j, total.get())
+                code.store(flat, 0, j, total.get().pick(range(width)))
             return
         for result, _ in code.steps(1 if is_whole else rows):  # along each row, or all of them
-            total = code.variable(code.full(neutral, min(self.width, columns)))
+            total = code.variable(neutral, min(self.width, columns))
             for i, _ in code.steps(rows) if is_whole else [(result, 1)]:
                 for j, width in code.steps(columns, self.width):
                     accumulate(total, i, j, width)
-            code.store(flat, 0, result, total.get().fold(combine, neutral))
+            code.store(flat, 0, result, total.get().fold(combine))

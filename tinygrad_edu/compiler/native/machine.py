@@ -4,90 +4,134 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Sequence
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 
 from tinygrad_edu.compiler.graph import Node
-from tinygrad_edu.compiler.native import cache, loop
+from tinygrad_edu.compiler.native import cache, layout
 from tinygrad_edu.compiler.native.plan import Plan
 from tinygrad_edu.compiler.native.step import Step
 from tinygrad_edu.inputs import Array
 
-WORK_PER_CALL = 2**26  # about this many multiplications pass before Python can answer Ctrl-C
-_RunBlocks = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 12, *[ctypes.c_int64] * 7)
+WORK_PER_CALL = 2**28  # about this many multiplications pass before Python can answer Ctrl-C
+BLOCKS_PER_ROUND = 32  # a larger batch takes several rounds, and a call can end after any round
+_Loop = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 14, ctypes.c_int64)
 
 
 class Machine:
-    """Trains on `training` and scores on `validation`: arrays that match the step's `data`."""
+    """Trains on the first of `sets` and scores on the second, which may be empty.
+
+    A set has one array for each of the step's `data`.
+    """
 
     def __init__(
         self,
         step: Step,
-        training: Sequence[Array],
-        validation: Sequence[Array],
+        sets: Sequence[Sequence[Array]],
         batch_size: int,
         is_mean: bool,
         generators: Sequence[np.random.Generator],
     ) -> None:
         self.plan = plan = Plan(step)
         self.memory = plan.workspace()
-        self.is_mean, self.block = is_mean, step.data[0].shape[0]
-        if step.use_blas:
+        self._second = plan.workspace() if step.blocks.shares == 2 else self.memory
+        plan.forget_examples()
+        if step.blocks.use_blas:
             _link_blas(plan.dtype)
         self._step = cache.load(plan.signature(), lambda: _write_step(plan))
-        self._run = _RunBlocks(
-            cache.load(f"loop {plan.dtype}", lambda: loop.write_loop(plan.dtype))
-        )
+        self._loop = _Loop(cache.load(f"loop {plan.dtype}", lambda: _write_loop(plan.dtype)))
 
-        # Machine code is given bare addresses, so the arrays behind them are held here.
-        self._data = [[np.require(x, plan.dtype, "CA") for x in s] for s in (training, validation)]
-        self._generators = [generator.bit_generator for generator in generators]
-        self.counts = [len(arrays[0]) if arrays else 0 for arrays in self._data]
-        self._sets = _integers([self.counts[0], batch_size, self.counts[1], self.counts[1]])
+        # Machine code is given bare addresses, so the objects behind them are held here.
+        self._data = [[np.require(x, plan.dtype, "CA") for x in arrays] for arrays in sets]
         self._addresses = [_integers([x.ctypes.data for x in arrays]) for arrays in self._data]
-        places = map(plan.place, step.noise)
+        self._bits = [generator.bit_generator for generator in generators]
         self._noise = _integers(
             [
                 (bits.ctypes.state_address, place.offset, place.shape[1], *place.strides)
-                for bits, place in zip(self._generators, places, strict=True)
+                for bits, place in zip(self._bits, map(plan.place, step.noise), strict=True)
             ]
         )
+        self._job = job = np.zeros((), layout.JOB)
+        self.counts = [len(arrays[0]) if arrays else 0 for arrays in self._data]
+        job["items"], job["validation_items"] = self.counts
+        job["batch"], job["is_mean"], job["dropouts"] = batch_size, is_mean, len(generators)
+        job["block"], job["shares"] = step.blocks.size, step.blocks.shares
+        job["round_items"] = step.blocks.size * (1 if step.blocks.use_blas else BLOCKS_PER_ROUND)
+        job["kept"], job["gradients_from"] = plan.kept_size, layout.KEPT + plan.kept_size
+        job["weights"] = plan.gradients_size
 
     def snapshot(self) -> Array:
         """A copy of the step's kept values as they are now."""
-        return np.array(self.memory[loop.KEPT : loop.KEPT + self.plan.kept_size])
+        return np.array(self.memory[layout.KEPT : layout.KEPT + self.plan.kept_size])
 
     def value(self, snapshot: Array, node: Node) -> Any:
         """A copy of one kept value."""
-        return np.array(self.plan.view(snapshot, node, loop.KEPT), order="C")[()]
+        return np.array(self.plan.view(snapshot, node, layout.KEPT), order="C")[()]
 
-    def run(self, epochs: int, orders: Array | None) -> tuple[Array, Array]:
+    def run(self, epochs: int, orders: Array | None, may_help: bool) -> tuple[Array, Array]:
         """For each epoch: the summed loss and right answers of both sets, and a snapshot."""
-        kept = self.plan.kept_size
+        job, kept = self._job, self.plan.kept_size
+        job["epoch"], job["epochs"], job["shuffled"] = 0, epochs, orders is not None
         scores, snapshots = np.zeros((epochs, 5)), np.empty((epochs, kept), self.plan.dtype)
-        cursor, rows = _integers([0, 0, 0]), np.empty(self.block, np.int64)
-        order = _integers([] if orders is None else orders)
-        arrays = [self.memory, cursor, self._sets, *self._addresses, order, rows, self._noise]
-        addresses = [x.ctypes.data for x in (*arrays, scores, snapshots)]
-        draw = self._generators[0].ctypes.next_double if self._generators else None
-        flags = (len(self._generators), kept, orders is not None, self.is_mean)
-        blocks = math.ceil(WORK_PER_CALL / (self.block * (kept + 500)))
-        while cursor[0] < epochs:
-            self._run(self._step, draw, *addresses, self.block, *flags, epochs, blocks)
+        order, flag = (
+            _integers([] if orders is None else orders),
+            _integers([layout.FREE] * 32)[16:],
+        )
+        rows = np.empty((2, int(job["block"]) + layout.ALIGNMENT), np.int64)
+        arrays = [self.memory, self._second, *self._addresses, order, *rows, self._noise, flag]
+        draw = self._bits[0].ctypes.next_double if self._bits else None
+        arguments = [job.ctypes.data, self._step, draw]
+        arguments += [x.ctypes.data for x in (*arrays, scores, snapshots)]
+        rounds = math.ceil(WORK_PER_CALL / (min(job["batch"], job["round_items"]) * (kept + 500)))
+        is_helped = may_help and job["shares"] == 2 and _has_spare_core()
+        with _helper(lambda: self._loop(*arguments, True), flag, is_helped):
+            while job["epoch"] < epochs:
+                job["rounds"] = rounds
+                self._loop(*arguments, False)
         return scores, snapshots
+
+
+@contextmanager
+def _helper(work: Callable[[], None], flag: Array, is_wanted: bool) -> Iterator[None]:
+    """A thread that takes second shares while the block lasts. Machine code needs no GIL."""
+    thread = threading.Thread(target=work, daemon=True)
+    try:
+        if is_wanted:
+            thread.start()
+        yield
+    finally:
+        flag[0] = layout.STOP
+        if thread.ident is not None:
+            thread.join()
+
+
+def _has_spare_core() -> bool:
+    """joblib and Dask set OMP_NUM_THREADS in their workers to say how many cores each may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return (cores or 1) > 1 and os.environ.get("OMP_NUM_THREADS") != "1"
 
 
 def _integers(values: Any) -> Array:
     return np.ascontiguousarray(values, np.int64)
 
 
+# These imports are slow, and not needed once the code is in the cache.
 def _write_step(plan: Plan) -> str:
-    from tinygrad_edu.compiler.native.kernels import write_step  # not needed if the cache has it
+    from tinygrad_edu.compiler.native.kernels import write_step
 
     return write_step(plan)
+
+
+def _write_loop(dtype: np.dtype[Any]) -> str:
+    from tinygrad_edu.compiler.native.loop import write_loop
+
+    return write_loop(dtype)
 
 
 def _link_blas(dtype: np.dtype[Any]) -> None:

@@ -11,10 +11,11 @@ import numpy as np
 
 from tinygrad_edu.autograd.graph import nodes_behind
 from tinygrad_edu.compiler.graph import Node
+from tinygrad_edu.compiler.native import layout
+from tinygrad_edu.compiler.native.layout import ALIGNMENT
 from tinygrad_edu.compiler.native.step import Assignment, Step
 
 REDUCTIONS = {"sum", "max"}
-ALIGNMENT = 16  # entries: each array starts on a cache line
 
 
 def as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:
@@ -90,21 +91,18 @@ class Plan:
 
     def __init__(self, step: Step) -> None:
         self.step, self.dtype = step, step.data[0].dtype
-        self.size = 0
-        self._places: dict[Node, Place] = {}
-        loss, right, penalty = step.scores
-        # The loop knows that the scalars come first, and the kept values next.
-        self._scalars = [self.allocate((1, 1)) for _ in range(6)]
-        self._places.update(zip(step.given, self._scalars, strict=False))
-        self.kept_from = self.size
-        for node in step.kept:
-            self.place(node)
-        self.kept_size = self.size - self.kept_from
+        self.size = layout.KEPT
+        given = map(_scalar, (layout.COUNT, layout.SCALE, layout.LEARNS))
+        self._places = dict(zip(step.given, given, strict=True))
+        self.kept_size = self._place_in_a_row(step.kept)
+        self.gradients_size = self._place_in_a_row([old for old, _ in step.after_block])
 
+        offsets = layout.LOSS, layout.RIGHT, layout.PENALTY
+        loss, right, penalty = zip(map(_scalar, offsets), step.scores, strict=True)
         results = [
-            list(zip(self._scalars[3:], (loss, right), strict=False)),
+            [loss, right],
             self._targets(step.after_block),
-            [(self._scalars[5], penalty), *self._targets(step.after_batch)],
+            [penalty, *self._targets(step.after_batch)],
         ]
         self.nodes = nodes_behind(node for part in results for _, node in part)
         kernels = _fuse(self.nodes, {node for part in results for _, node in part})
@@ -116,6 +114,12 @@ class Plan:
             kernels = [kernel for kernel in kernels if kernel.root not in needed]
             self.copies.append([pair for pair in part if not self._store_in_place(*pair)])
         self._share_memory()
+
+    def _place_in_a_row(self, nodes: list[Node]) -> int:
+        start = self.size
+        for node in nodes:
+            self.place(node)
+        return self.size - start
 
     def _targets(self, assignments: list[Assignment]) -> list[tuple[Place, Node]]:
         return [(self.place(old), new) for old, new in assignments]
@@ -155,11 +159,11 @@ class Plan:
                     free[as_matrix(x.shape)].append(self._places[x])
         # Room for one operand of a product, copied into the order that the product needs.
         operands = [x for kernel in kernels if kernel.product for x in kernel.product.inputs]
-        sizes = [] if self.step.use_blas else [math.prod(x.shape) for x in operands]
+        sizes = [] if self.step.blocks.use_blas else [math.prod(x.shape) for x in operands]
         self.scratch = self.allocate((1, max(sizes, default=1))).offset
 
     def allocate(self, shape: tuple[int, int]) -> Place:
-        place = Place.dense(self.size, shape, self.step.by_column)
+        place = Place.dense(self.size, shape, self.step.blocks.by_column)
         self.size += -(-math.prod(shape) // ALIGNMENT) * ALIGNMENT
         return place
 
@@ -182,12 +186,17 @@ class Plan:
         """A node's value as a NumPy view of `memory`, which holds the workspace from `start`."""
         first = self.place(node).offset - start
         flat = memory[first : first + math.prod(node.shape)]
-        return flat.reshape(node.shape, order="F" if self.step.by_column else "C")
+        return flat.reshape(node.shape, order="F" if self.step.blocks.by_column else "C")
 
     def signature(self) -> str:
         """All that the machine code depends on."""
         number = {node: i for i, node in enumerate(self.nodes)}
-        lines: list[Any] = [self.dtype, self.step.by_column, self.step.use_blas, self.scratch]
+        lines: list[Any] = [
+            self.dtype,
+            self.step.blocks.by_column,
+            self.step.blocks.use_blas,
+            self.scratch,
+        ]
         lines += [[self._places.get(node) for node in self.step.data]]
         lines += [[(place, number[node]) for place, node in part] for part in self.copies]
         lines += [[number[kernel.root] for kernel in part] for part in self.parts]
@@ -204,6 +213,16 @@ class Plan:
             if not node.op:
                 self.view(memory, node)[...] = node.example
         return memory
+
+    def forget_examples(self) -> None:
+        """Keep the nodes' shapes only. A large network's examples are several times its size."""
+        for node in self.nodes:
+            if np.size(node.example) > 4096:
+                node.example = np.broadcast_to(node.dtype.type(0), node.shape)
+
+
+def _scalar(offset: int) -> Place:
+    return Place.dense(offset, (1, 1))
 
 
 def _fuse(nodes: list[Node], results: set[Node]) -> list[Kernel]:

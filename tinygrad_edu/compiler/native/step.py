@@ -9,8 +9,8 @@ import numpy as np
 
 from tinygrad_edu.autograd.ops.reductions import axes_of
 from tinygrad_edu.compiler.graph import COMPOSITES, Expansions, Node, forward_functions
+from tinygrad_edu.compiler.native.blocks import Blocks
 
-VECTOR_BYTES = 32  # one register
 Assignment = tuple[Node, Node]  # a value that lasts from block to block, and what it becomes
 
 
@@ -28,8 +28,7 @@ class Step:
     after_block: list[Assignment]  # gradients that add up, where a batch has several blocks
     after_batch: list[Assignment]  # the optimizer's update
     kept: list[Node]  # the weights and the optimizer's state: copied out after each epoch
-    by_column: bool  # arrays are stored column by column, so that vectors run across items
-    use_blas: bool
+    blocks: Blocks
 
 
 def _argmax(x: Any, axis: int) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 from tinygrad_edu.compiler.native.plan import Place
-from tinygrad_edu.compiler.native.step import VECTOR_BYTES
+from tinygrad_edu.compiler.native.blocks import VECTOR_BYTES
 
 INDEX, INT32 = ir.IntType(64), ir.IntType(32)
 Index = Any  # a Python integer, or a loop's counter
@@ -77,11 +77,12 @@ class Code:
     def full(self, number: float, width: int) -> Vector:
         return Vector(self, ir.VectorType(self.float, width)([float(number)] * width))
 
-    def variable(self, start: Vector) -> Variable:
-        """A value that a loop changes. LLVM keeps it in registers."""
+    def variable(self, start: float, width: int) -> Variable:
+        """A vector that a loop changes. LLVM keeps it in registers if its width is a power of 2."""
+        vector = self.full(start, 1 << (width - 1).bit_length())
         with self.builder.goto_entry_block():
-            variable = Variable(self, self.builder.alloca(start.value.type))
-        variable.set(start)
+            variable = Variable(self, self.builder.alloca(vector.value.type))
+        variable.set(vector)
         return variable
 
     def function(self, name: str, result: ir.Type, arguments: Sequence[ir.Type]) -> ir.Function:
@@ -100,6 +101,10 @@ class Variable:
 
     def set(self, vector: Vector) -> None:
         self.code.builder.store(vector.value, self.slot)
+
+    def add_product(self, a: Vector, b: Vector) -> None:
+        total = self.get()
+        self.set(total + a.padded(total.width) * b.padded(total.width))
 
 
 def _arithmetic(instruction: str, reflected: bool = False) -> Callable[[Vector, Any], Vector]:
@@ -171,9 +176,9 @@ class Vector:
     def padded(self, width: int, filler: float = 0.0) -> Vector:
         return self.pick([min(k, self.width) for k in range(width)], self.like(filler))
 
-    def fold(self, combine: Callable[[Vector, Vector], Vector], neutral: float) -> Vector:
-        """All lanes combined into one."""
-        x = self.padded(1 << (self.width - 1).bit_length(), neutral)
+    def fold(self, combine: Callable[[Vector, Vector], Vector]) -> Vector:
+        """All lanes, a power of 2 of them, combined into one."""
+        x = self
         while x.width > 1:
             x = combine(x.pick(range(x.width // 2)), x.pick(range(x.width // 2, x.width)))
         return x

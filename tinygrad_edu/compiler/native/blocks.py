@@ -1,0 +1,42 @@
+"""How a batch is cut up. It depends on sizes alone, so every run adds in the same order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+VECTOR_BYTES = 32  # one register
+BLOCK_REGISTERS = 32  # the most that one column of a block fills, to stay in the cache
+BLAS_BLOCK = 1024  # the most items in a block where BLAS multiplies
+BLAS_FROM = 50_000, 1_500_000  # weights in one matrix, and that times the items of a block
+SHARES_FROM = 48, 200_000  # items in a batch, and multiplications in a step
+NODE_COST = 20  # an activation and its slope take as long as this many multiplications
+
+
+class Blocks(NamedTuple):
+    size: int  # items
+    by_column: bool = False  # arrays are stored column by column, so vectors run across items
+    use_blas: bool = False
+    shares: int = 1  # 2 if a second core can take half of each batch
+
+
+def choose_blocks(
+    shapes: Sequence[tuple[int, ...]], batch: int, itemsize: int, can_share: bool
+) -> Blocks:
+    """The blocks for a network with parameters of these shapes."""
+    largest = max(map(math.prod, shapes))
+    size = math.ceil(batch / math.ceil(batch / BLAS_BLOCK))
+    if largest >= BLAS_FROM[0] and largest * size >= BLAS_FROM[1] and size >= 16:
+        return Blocks(size, use_blas=True)
+    if batch < 3:
+        return Blocks(batch)
+    work = sum(
+        3 * math.prod(shape) if shape[1:] else NODE_COST * math.prod(shape) for shape in shapes
+    )
+    shares = 2 if can_share and batch >= SHARES_FROM[0] and batch * work >= SHARES_FROM[1] else 1
+    # A block is whole registers, so the last may be padded. Take the size with the least work.
+    lanes, items = VECTOR_BYTES // itemsize, math.ceil(batch / shares)
+    sizes = [4, *(lanes * n for n in range(1, BLOCK_REGISTERS + 1) if n < 16 or n % 2 == 0)]
+    size = min(sizes, key=lambda size: math.ceil(items / size) * (size + 3 * lanes))
+    return Blocks(size, by_column=True, shares=shares)
