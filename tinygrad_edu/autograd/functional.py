@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from tinygrad_edu.autograd.mode import current_mode, switched
 from tinygrad_edu.autograd.nests import flatten, is_nest, map_nest, refill
 from tinygrad_edu.autograd.op import as_tensor
 from tinygrad_edu.autograd.ops.shapes import stack
+from tinygrad_edu.autograd.primitive import Primitive
 from tinygrad_edu.autograd.tensor import Tensor, alias, make_tensor, private_copy
 
 Function = Callable[..., Any]
@@ -38,6 +39,9 @@ class Recording:
         chosen = tuple(arguments[i] for i in positions)
         self.nest = chosen if isinstance(argnums, Sequence) else chosen[0]
         self.inputs: list[Tensor] = flatten(self.nest)
+        if not self.inputs:
+            raise ValueError("The argument holds no number or array to take a derivative for.")
+        self.oldest = min(x.order for x in self.inputs)
         with switched(recording=True, nested=True):
             self.output = _one_tensor(f(*arguments, **kwargs))
 
@@ -46,9 +50,8 @@ class Recording:
         )
 
     def _uses_other_tracked_tensors(self) -> bool:
-        oldest = min(x.order for x in self.inputs)
-        nodes = nodes_behind([self.output], oldest)
-        return any(x._tracked and (x.order < oldest or not x.inputs) for x in nodes)
+        nodes = nodes_behind([self.output], self.oldest)
+        return any(x._tracked and (x.order < self.oldest or not x.inputs) for x in nodes)
 
     def pull_back(self, seed: Any) -> list[Any]:
         as_graph = self.as_graph or isinstance(seed, Tensor)
@@ -188,6 +191,7 @@ def jvp(f: Function, xs: Any, tangents: Any) -> tuple[Any, Any]:
     if not isinstance(xs, tuple | list):
         xs, tangents = (xs,), (tangents,)
     call = Recording(f, xs, tuple(range(len(xs))), {})
+    tangents = tangents if isinstance(tangents, Iterable) else [tangents]
     directions = [v for tangent in tangents for v in flatten(tangent)]
     shapes, wanted = [np.shape(v) for v in directions], [x.shape for x in call.inputs]
     if shapes != wanted:
@@ -212,6 +216,11 @@ def _block(slices: list[Any], axis: int, y: Tensor, x: Tensor) -> Any:
     return np.moveaxis(np.array(slices, x.dtype), 0, axis).reshape(y.shape + x.shape)
 
 
+def _has_primitives(call: Recording) -> bool:
+    """A user's rule may work on arrays only, and forward mode would run it on Tensors."""
+    return any(isinstance(x.op, Primitive) for x in nodes_behind([call.output], call.oldest))
+
+
 def _jacobian(call: Recording) -> Any:
     y, xs = call.output, call.inputs
     width = sum(x.size for x in xs)
@@ -220,7 +229,7 @@ def _jacobian(call: Recording) -> Any:
             f"This Jacobian would have {y.size:,} x {width:,} entries, and the limit is "
             f"{MAX_JACOBIAN_ENTRIES:,}. Use tg.vjp or tg.jvp for its product with a vector."
         )
-    if y.size <= 2 * width + 8:  # one reverse pass for each output
+    if y.size <= 2 * width + 8 or _has_primitives(call):  # one reverse pass for each output
         rows = [call.pull_back(_unit(y, i)) for i in range(y.size)]
         return call.results([_block([r[k] for r in rows], 0, y, x) for k, x in enumerate(xs)])
     push = _push_forward(call)  # far fewer inputs than outputs: one forward pass for each

@@ -2,6 +2,15 @@
 
 from tinygrad_edu.verify.deltas import check_all, check_deltas
 from tinygrad_edu.verify.diagnosis import Diagnosis, check_backprop, check_step
+from tinygrad_edu.verify.gradcheck import gradcheck
 from tinygrad_edu.verify.report import Report
 
-__all__ = ["Diagnosis", "Report", "check_all", "check_backprop", "check_deltas", "check_step"]
+__all__ = [
+    "Diagnosis",
+    "Report",
+    "check_all",
+    "check_backprop",
+    "check_deltas",
+    "check_step",
+    "gradcheck",
+]
