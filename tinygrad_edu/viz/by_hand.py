@@ -98,7 +98,7 @@ def _sum(term: list[str], over: list[int], nodes: range, lookup: Lookup, alone: 
         text = _written(term, k, nodes, lookup)
         return f"({text})" if text.startswith("-") else text
 
-    text = joined(over, at, " + ") or "0"
+    text = joined(over, at, " + ", most=10) or "0"
     return text if alone or len(over) < 2 else f"({text})"
 
 

@@ -22,6 +22,7 @@ from tinygrad_edu.viz.walkthrough import Equation, Step, Walkthrough
 
 # Writes a quantity of some kind, layer and node: as its symbol, or as its number.
 Writer = Callable[..., str]
+_KINDS = {"h": "sum", "z": "sum", "a": "output", "y": "output"}
 
 
 def explain_step(
@@ -181,9 +182,9 @@ class _Exercise:
     def new_loss(self, matrices: list[Array]) -> Step:
         item, loss = self.item, closed_forms.backprop(replace(self.case, matrices=matrices)).loss
         by_engine = item.loss_function(item.net(self.case.X), self.case.T).item()
-        change = "fell" if loss < self.hand.loss else "stayed" if loss == self.hand.loss else "rose"
-        note = f"The same item, through the new weights: the loss {change}"
-        note += f" {'at' if change == 'stayed' else 'from'} {number(self.hand.loss, self.digits)}."
+        before = number(self.hand.loss, self.digits)
+        note = f"The same item, through the new weights. The loss was {before}"
+        note += ", so it fell." if loss < self.hand.loss else ", and it did not fall."
         equation = self.equation("new L", lambda write: "", loss, by_engine)
         return Step("Did it help?", [equation], note=note, backward=False, focus=[network.LOSS])
 
@@ -281,6 +282,3 @@ class _Exercise:
 
     def layer_name(self, layer: int) -> str:
         return layer_name(layer, self.item.last + 1)
-
-
-_KINDS = {"h": "sum", "z": "sum", "a": "output", "y": "output"}

@@ -1,14 +1,13 @@
-"""Saving pictures and pages."""
+"""Saving pictures and pages in the format that a file's name asks for."""
 
 from __future__ import annotations
 
-import os
-import shutil
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-PathLike = str | os.PathLike[str]
+from tinygrad_edu.nn.files import PathLike, write_whole
+
+__all__ = ["PathLike", "save"]
 
 
 def save(path: PathLike, formats: Mapping[str, Callable[[], str | bytes]]) -> Path:
@@ -19,18 +18,6 @@ def save(path: PathLike, formats: Mapping[str, Callable[[], str | bytes]]) -> Pa
             f"Cannot tell a format from the ending of {path.name!r}. "
             f"End the name in one of {', '.join(formats)}."
         )
-    target = path.resolve()  # write through a link, not over it
-    if not target.parent.is_dir():
-        raise FileNotFoundError(
-            f"Cannot save {path.name}: the folder {path.parent} does not exist. Create it first."
-        )
-    if target.is_dir():
-        raise IsADirectoryError(f"Cannot save {path}: it is a folder. Choose another name.")
     content = formats[path.suffix.lower()]()
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, "draft")
-        draft.write_bytes(content.encode("utf-8") if isinstance(content, str) else content)
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+    write_whole(path, content.encode("utf-8") if isinstance(content, str) else content)
     return path

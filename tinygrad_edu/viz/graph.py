@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import graphviz
@@ -26,7 +26,7 @@ _LOOKS = {
     "op": {"style": "rounded,filled", "fillcolor": "white", "color": style.INK},
     "parameter": {"fillcolor": style.FORWARD_TINT, "color": style.FORWARD, "penwidth": "2"},
     "constant": {"style": "dashed,filled", "fillcolor": "white", "color": style.MUTED},
-    "module": {"shape": "box3d", "fillcolor": style.PAPER, "color": style.INK},
+    "module": {"shape": "box3d", "fillcolor": "white", "color": style.INK, "margin": "0.14,0.1"},
     "alarm": {"fillcolor": style.ALARM_TINT, "color": style.ALARM, "peripheries": "2"},
 }
 Arrow = tuple[str, str]
@@ -85,19 +85,18 @@ def picture_of(
     )
     graph.node_attr.update(shape="box", style="filled", margin="0.08,0.06", height="0", width="0")
     _add_cards(graph, outline, gradients)
-    beside = _put_leaves_beside_their_op(graph, outline, arrows)
+    far_side = _put_leaves_beside_their_op(graph, outline, arrows)
 
     arrows.sort(key=lambda arrow: columns[arrow[0]] - columns[arrow[1]])
     crossed = accumulate(columns[tail] - columns[head] for tail, head in arrows)
     drawn = arrows[: sum(total <= ARROW_BUDGET for total in crossed)]
+    ops = {key for node, key in outline.keys.items() if node.inputs}
     for tail, head in drawn:
-        graph.edge(
-            tail,
-            head,
-            id=arrow_key(tail, head),
-            constraint="false" if tail in beside else None,
-            style="dashed" if FOLDED in (tail, head) else None,
-        )
+        look = {"id": arrow_key(tail, head), "style": "dashed" if FOLDED in (tail, head) else None}
+        if tail in far_side:  # within a column, Graphviz puts every tail on the same side
+            graph.edge(head, tail, dir="back", **look)
+        else:  # the weight keeps a chain of ops straight
+            graph.edge(tail, head, weight="8" if tail in ops else None, **look)
     if outline.hidden:
         lines = [
             text(f"{counted(outline.hidden, 'more node')} hidden", bold=True),
@@ -155,20 +154,23 @@ def _add_cards(graph: graphviz.Digraph, outline: Outline, gradients: Mapping[Ten
 def _put_leaves_beside_their_op(
     graph: graphviz.Digraph, outline: Outline, arrows: list[Arrow]
 ) -> set[str]:
-    """W and b go beside a layer's sums, and t beside the loss, so that the ops form one line."""
-    uses, beside = Counter(tail for tail, _ in arrows), set()
-    for node, key in outline.keys.items():
-        if len(node.inputs) not in (2, 3) or is_collapsed(outline.shown[node]):
+    """W and b go beside a layer's sums, and t beside the loss, so that the ops form one line.
+
+    Where an op has two such leaves, the first is returned: it goes on the far side.
+    """
+    uses, far_side = Counter(tail for tail, _ in arrows), set()
+    for node, boxes in outline.shown.items():
+        if len(node.inputs) not in (2, 3) or is_collapsed(boxes):
             continue
         first, *others = node.inputs
-        leaves = [outline.keys.get(x, "") for x in others if not x.inputs]
+        keys = [outline.keys[x] for x in others if not x.inputs and outline.shown.get(x) == boxes]
         is_in_line = node.op is OPS["linear"] or first.scopes
-        if is_in_line and [uses[x] for x in leaves] == [1] * len(others):
+        if is_in_line and [uses[key] for key in keys] == [1] * len(others):
             with graph.subgraph(graph_attr={"rank": "same"}) as column:
-                column.edge_attr.update(style="invis")
-                column.edges(pairwise([*leaves[1:], key, leaves[0]]))
-            beside.update(leaves)
-    return beside
+                for key in (outline.keys[node], *keys):
+                    column.node(key)
+            far_side.update(keys[:-1])
+    return far_side
 
 
 def _cluster(key: str, box: Box, level: int) -> graphviz.Digraph:

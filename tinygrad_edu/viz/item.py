@@ -17,7 +17,7 @@ from tinygrad_edu.nn.layers import Activation, Dropout, LeakyReLU, Linear, Seque
 from tinygrad_edu.nn.losses import LOSSES, gaussian_nll, own_loss
 from tinygrad_edu.nn.mlp import MLP
 from tinygrad_edu.verify.closed_forms import LEAK
-from tinygrad_edu.viz.notation import elided, subscript, superscript
+from tinygrad_edu.viz.notation import subscript, superscript
 
 Loss = str | Callable[..., Tensor] | None
 MAX_UNITS, UNIT_LIMIT = 6, 50  # the default, and the most that one layer can show
@@ -70,14 +70,17 @@ class Item:
             self.loss = loss.item()
             self.deltas = {i: h.grad[0] for i, h in enumerate(run.sums)}
 
-    def nodes(self, layer: int) -> list[int | None]:
-        """The nodes that are shown, with None for those left out."""
-        size = self.net.sizes[layer + 1]
-        return elided(range(1, size + 1), size if size <= self.most else max(self.most - 1, 3))
-
     def shown(self, layer: int) -> list[int]:
-        """The nodes that are shown."""
-        return [j for j in self.nodes(layer) if j is not None]
+        """The nodes that are shown. Of a wide layer: the first, the last, and the right class."""
+        size = self.net.sizes[layer + 1]
+        if size <= self.most:
+            return list(range(1, size + 1))
+        nodes = [*range(1, max(self.most - 2, 2)), size]
+        if layer == self.last and self.deltas and np.count_nonzero(self.t) == 1:
+            right = int(np.flatnonzero(self.t)[0]) + 1
+            if right not in nodes:
+                nodes[-2] = right
+        return nodes
 
     def symbol(self, kind: str, layer: int, *indices: int | str) -> str:
         """The name of a "sum", an "output", a "delta" or a "weight", such as h₁ or w₂₁."""

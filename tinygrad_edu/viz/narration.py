@@ -84,7 +84,7 @@ class _Story:
             tracked = [i for i, parent in enumerate(node.inputs) if parent.requires_grad]
             told = [i for i in elided(tracked, MOST_INPUTS) if i is not None]
             told = [i for i in told if node.inputs[i] in self.gradients]
-            parents = [x for x in dict.fromkeys(node.inputs) if x in self.gradients]
+            parents = list(dict.fromkeys(filter(self.gradients.__contains__, node.inputs)))
             rest = len(tracked) - len(told)
             yield Step(
                 f"{self.outline.names[node]} = {self.outline.formula(node)}",

@@ -6,6 +6,7 @@ stretch of its edge just before the node that it feeds, so no two labels can mee
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tinygrad_edu.viz import style
@@ -104,25 +105,24 @@ class _Diagram:
         if not item.outputs:
             width = height = max(width, 44)
         pitch = max(height + 26, LINE_GAP * len(before) + 18)
-        nodes = item.nodes(layer)
-        top = pitch * (len(nodes) - 1 - (0.4 if None in nodes else 0)) / 2
+        left_out = {j: j - i - 1 for i, j in pairwise([0, *lines])}  # just above each node
+        top = pitch * (len(lines) - 1 + 0.6 * sum(map(bool, left_out.values()))) / 2
         stretch = style.width(weights.values(), 10) + 8 if before else 0
         x = self.advance(top, stretch, width) if before else width / 2
 
         spots, y = {}, top
         if layer < item.last:
             spots[0] = self.bias(layer, x + width / 2, top + height / 2 + 40)
-        for j in nodes:
-            if j is None:
-                hidden = item.net.sizes[layer + 1] - len(lines)
-                words = text(f"⋮  {hidden:,} more", style.MUTED, 11)
-                self.write(f"gap{layer + 1}", x, y + 0.2 * pitch, [words])
-            else:
-                spots[j] = Spot(node_key(layer, j), x, y, width, height)
-                self.node(spots[j], lines[j])
-                edges = [(edge_key(layer, i, j), before[i], weights[i, j]) for i in before]
-                self.edges(spots[j], edges, stretch, has_bias=True)
-            y -= pitch * (0.6 if j is None else 1)
+        for j in lines:
+            if left_out[j]:
+                words = text(f"⋮  {left_out[j]:,} more", style.MUTED, 11)
+                self.write(f"gap{layer + 1}_{j}", x, y + 0.2 * pitch, [words])
+                y -= 0.6 * pitch
+            spots[j] = Spot(node_key(layer, j), x, y, width, height)
+            self.node(spots[j], lines[j])
+            edges = [(edge_key(layer, i, j), before[i], weights[i, j]) for i in before]
+            self.edges(spots[j], edges, stretch, has_bias=True)
+            y -= pitch
 
         self.right, self.bottom = x + width / 2, min(self.bottom, -top - pitch / 2)
         self.top = max(self.top, top + pitch / 2, *(s.y + s.height / 2 for s in spots.values()))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 T = TypeVar("T")
-MOST_ROWS, MOST_COLUMNS = 6, 6  # a larger array is summarised
+LONGEST_SIDE, MOST_ENTRIES = 10, 36  # a larger array is summarised
 LONGEST_NAME = 200
 _SUBSCRIPTS = str.maketrans("0123456789ijk", "₀₁₂₃₄₅₆₇₈₉ᵢⱼₖ")
 _SUPERSCRIPTS = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
@@ -33,10 +33,8 @@ def number(x: Any, digits: int = 4) -> str:
 def is_small(value: Any) -> bool:
     """Whether an array's entries are shown, and not a summary."""
     shape = [n for n in value.shape[:-2] if n != 1] + list(value.shape[-2:])
-    if not value.size or len(shape) > 2:
-        return False
-    rows, columns = [1, 1, *shape][-2:]
-    return rows <= MOST_ROWS and columns <= MOST_COLUMNS
+    is_flat = len(shape) <= 2 and max(shape, default=1) <= LONGEST_SIDE
+    return is_flat and bool(0 < value.size <= MOST_ENTRIES)
 
 
 def entries(value: Any, digits: int = 4) -> list[list[str]]:

@@ -78,7 +78,8 @@ class Outline:
         """What stands for input i of `node` in a formula."""
         parent = node.inputs[i]
         if is_plain_number(parent):
-            return formulas.valued(node.input_values[i])
+            value = node.input_values[i]  # 1.00001 stays as it was typed, but 1/3 is rounded
+            return formulas.valued(value, 9 if len(str(abs(value + 0.0))) <= 10 else 4)
         return formulas.named(self.names.get(parent, "…"))
 
     def formula(self, node: Tensor) -> str:
@@ -136,9 +137,8 @@ class Outline:
             if is_collapsed(boxes):
                 self.inside[node] = boxes[-1].output
                 boxes[-1].ops += 1
-            for i, leaf in enumerate(node.inputs):
-                if leaf.inputs:
-                    continue
+            leaves = ((i, x) for i, x in enumerate(node.inputs) if not x.inputs)
+            for i, leaf in leaves if is_collapsed(boxes) else islice(leaves, NODE_LIMIT):
                 home = _home(leaf, node, i, boxes)
                 homes[leaf] = _shared(home, homes[leaf]) if leaf in homes else home
                 self.values.setdefault(leaf, node.input_values[i])
@@ -171,7 +171,8 @@ class Outline:
 
     def _names(self) -> dict[Tensor, str]:
         """A name of its own for each shown node and its inputs."""
-        inputs = chain.from_iterable(elided(node.inputs, MOST_INPUTS) for node in self.shown)
+        opened = [node for node, boxes in self.shown.items() if not is_collapsed(boxes)]
+        inputs = chain.from_iterable(elided(node.inputs, MOST_INPUTS) for node in opened)
         near = {x for x in inputs if x is not None and not is_plain_number(x)}
         nodes = sorted(near | self.shown.keys(), key=attrgetter("order"))
         given = {x: as_typed(x.name) for x in nodes if x.name not in (None, "")}

@@ -1,0 +1,92 @@
+"""Draw every picture in the docs: python examples/make_pictures.py [folder]
+
+The folder is docs/images unless you give another. The screenshot of the walk-through needs the
+playwright package and Chromium on PATH; without Chromium, the page itself is written.
+"""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from matplotlib import pyplot
+
+import tinygrad_edu as tg
+
+
+def oslo_exercise():
+    """University of Oslo, IN3050, weekly exercise 8 (2024): the network, x and t."""
+    V, W = [[0.4, 0.2, 0.9], [-1.5, 2, -2]], [[6], [3], [-3], [4.2]]
+    return tg.nn.MLP.from_matrices([V, W], bias_input=-1), -2.5, 60.61355120176822
+
+
+def graphs(folder):
+    w = tg.Tensor(-1.5, requires_grad=True, name="w")
+    b = tg.Tensor(2.0, requires_grad=True, name="b")
+    z = w * tg.Tensor(0.8, name="x") + b
+    y = z.sigmoid()
+    z.name, y.name = "z", "y"
+    loss = tg.nn.squared_error(y, 1.0)
+    loss.backward()
+    tg.viz.draw(loss).save(folder / "graph.png")
+
+    net, x, t = oslo_exercise()
+    loss = tg.nn.squared_error(net(x), t)
+    loss.backward()
+    tg.viz.draw(loss).save(folder / "layers.png")
+    tg.viz.draw_network(net, x, t).save(folder / "network.png")
+
+
+def walkthrough(folder):
+    steps = tg.viz.explain_step(*oslo_exercise(), lr=0.01)
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if chromium is None:
+        print(f"No Chromium on PATH, so no screenshot of {steps.save(folder / 'walkthrough.html')}")
+        return
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as scratch:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 940, "height": 790}, device_scale_factor=1.5)
+        page.goto(steps.save(Path(scratch, "walkthrough.html")).as_uri())
+        for _ in range(6):  # on to the hidden deltas
+            page.keyboard.press("ArrowRight")
+        page.screenshot(path=folder / "walkthrough.png")
+        browser.close()
+
+
+def plots(folder):
+    data = tg.data.in3050(2024)
+    scale = tg.data.StandardScaler().fit(data.X_train).transform
+    X, validation = scale(data.X_train), (scale(data.X_val), data.t_val)
+
+    def train(seed, hidden, lr, epochs=100):
+        net = tg.nn.MLP([2, hidden, 5], hidden="tanh", output="softmax", seed=seed)
+        settings = {"momentum": 0.9, "validation": validation, "progress": False}
+        return net, tg.fit(net, X, data.t_train, lr=lr, epochs=epochs, backend="numpy", **settings)
+
+    def score(**settings):
+        return train(**settings)[1].val_accuracy[-1]
+
+    net, history = train(seed=0, hidden=16, lr=0.2, epochs=200)
+    ax = tg.viz.plot_decision_regions(
+        net, data.X_train, data.t_train, transform=scale, reject_threshold=0.6
+    )
+    ax.figure.savefig(folder / "regions.png", dpi=160)
+
+    figure, axes = pyplot.subplots(2, 2, figsize=(11, 7.5), layout="constrained")
+    tg.viz.plot_history(history, ax=axes[0, 0])
+    predicted = net.predict(validation[0]).argmax(axis=1)
+    tg.viz.plot_confusion_matrix(data.t_val, predicted, ax=axes[0, 1])
+    tg.viz.plot_activations(ax=axes[1, 0])
+    result = tg.sweep(score, {"lr": [0.01, 0.03, 0.1, 0.3], "hidden": [2, 8]}, 3, progress=False)
+    tg.viz.plot_sweep(result, ax=axes[1, 1])
+    figure.savefig(folder / "plots.png", dpi=110)
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1] / "docs" / "images"
+    folder.mkdir(parents=True, exist_ok=True)
+    for make in (graphs, walkthrough, plots):
+        make(folder)
+    print(f"The pictures are in {folder}")
