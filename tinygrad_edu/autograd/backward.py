@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from tinygrad_edu.autograd.tensor import Tensor
 
 
+SCALAR = np.float64
+
+
 class Piece(NamedTuple):
     """A gradient that is zero outside `index`. Kept small, so that a loop over rows is linear."""
 
@@ -36,38 +39,50 @@ def backpropagate(
     behind_where: set[Tensor] = set()
     find_nan = current_mode().find_nan
     # Newest first: by a node's turn, every node that used it has added its share.
-    queue = [(-root.order, root)]
+    queue = [(-root.order, root)] if root.inputs else []
     while queue:
         node = heappop(queue)[1]
+        op: Any = node.op
         if pieces and node in pieces:
             grads[node] = add_pieces(node, grads[node], pieces.pop(node))
-        if not node.inputs:
-            continue
-        upstream, values = grads[node], node.input_values
-        output, inputs = (node, node.recorded_inputs()) if as_graph else (node._value, values)
-        pull = pull_back_guarded if behind_where and node in behind_where else pull_back
-        if pull is pull_back_guarded or node.op.name == "where":  # type: ignore[union-attr]
+        upstream, output, inputs = grads[node], node._value, node.input_values
+        if as_graph:
+            output, inputs = node, node.recorded_inputs()
+        arguments = (upstream, output) + inputs  # noqa: RUF005  (faster than unpacking)
+        pull = pull_back if node.options else None  # None: call the rule as it stands
+        if behind_where and node in behind_where:
+            pull = pull_back_guarded
+            behind_where.update(node.inputs)
+        elif op.name == "where":
             behind_where.update(node.inputs)
 
-        for i, parent in enumerate(node.inputs):
+        i = -1
+        for parent in node.inputs:
+            i += 1  # noqa: SIM113  (enumerate would add a tenth to a scalar op)
             if not parent._tracked or parent.order < oldest:
                 continue
-            grad, value = pull(node, i, upstream, output, inputs), values[i]
-            if type(grad) is Piece:
-                pieces.setdefault(parent, []).append(grad)
-                grad = None
-            elif not type(grad) is type(value) is np.float64:  # two scalars always fit
-                grad = fit_to(value, grad, node)
+            grad = pull(node, i, upstream, output, inputs) if pull else op.rules[i](*arguments)
+            value = node.input_values[i]
+            if type(grad) is not SCALAR or type(value) is not SCALAR:  # two scalars always fit
+                if type(grad) is Piece:
+                    pieces.setdefault(parent, []).append(grad)
+                    grad = None
+                elif grad.shape != value.shape or grad.dtype != value.dtype:
+                    grad = fit_to(value, grad, node)
 
             if parent not in grads:
                 grads[parent] = grad
-                heappush(queue, (-parent.order, parent))
-                if not parent.inputs:
+                if parent.inputs:
+                    heappush(queue, (-parent.order, parent))
+                else:
                     leaf_values[parent] = value
             elif grad is not None:  # used more than once: the gradient is a sum over the paths
-                grads[parent] = grad if grads[parent] is None else grads[parent] + grad
+                earlier = grads[parent]
+                grads[parent] = grad if earlier is None else earlier + grad
             if find_nan:
                 check_backward(node, grads[parent])
+    for leaf, parts in pieces.items():
+        grads[leaf] = add_pieces(leaf, grads[leaf], parts)
     return grads, leaf_values
 
 
@@ -76,9 +91,7 @@ def pull_back(node: Tensor, i: int, upstream: Any, output: Any, inputs: tuple[An
     op: Any = node.op
     if op.many:
         return op.rules[0](upstream, output, inputs, i, **node.options)
-    if node.options:
-        return op.rules[i](upstream, output, *inputs, **node.options)
-    return op.rules[i](upstream, output, *inputs)
+    return op.rules[i](upstream, output, *inputs, **node.options)
 
 
 def pull_back_guarded(node: Tensor, i: int, upstream: Any, *forward: Any) -> Any:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 
-class Mode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Mode:
     recording: bool = True  # ops on tracked tensors add to the graph
     nested: bool = False  # an outer `grad` will differentiate what is computed here
     tracing: bool = False  # the graph will be replayed, so it keeps every op and hides its values
@@ -22,7 +24,7 @@ current_mode = _mode.get
 @contextmanager
 def switched(**switches: bool) -> Iterator[None]:
     """Change some of the switches for the length of a block."""
-    token = _mode.set(current_mode()._replace(**switches))
+    token = _mode.set(replace(current_mode(), **switches))
     try:
         yield
     finally:

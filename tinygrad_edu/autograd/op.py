@@ -70,11 +70,11 @@ class Op:
             message = f"{self.name} cannot work on shape {shapes}. {self.shape_advice}"
             raise ValueError(f"{message} ({str(error).strip()})") from None
 
-        recording, _, tracing, find_nan = current_mode()
-        if find_nan:
+        mode = current_mode()
+        if mode.find_nan:
             check_forward(self.name, inputs, value)
-        tracked = tracked and recording
-        if tracked or tracing:
+        tracked = tracked and mode.recording
+        if tracked or mode.tracing:
             return new(Tensor)._fill(value, tracked, self, inputs, tuple(values), options)
         kept = tuple(values) if self.saturates else ()
         return new(Tensor)._fill(value, False, self, (), kept, options)

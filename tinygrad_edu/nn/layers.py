@@ -40,7 +40,7 @@ def activation_name(name: Any) -> str:
 def product(a: Any, b: Any) -> Any:
     """a @ b. A tall result is stored column by column: NumPy is slow along short rows."""
     if type(a) is type(b) is np.ndarray:
-        return np.dot(b.T, a.T).T if len(a) > 4 * b.shape[1] + 32 else np.dot(a, b)
+        return b.T.dot(a.T).T if len(a) > 4 * b.shape[1] + 32 else a.dot(b)
     return a @ b
 
 
@@ -55,7 +55,7 @@ linear = declare(
     "linear",
     _linear,
     lambda g, z, X, W, b: product(g, W.T),
-    lambda g, z, X, W, b: np.dot(X.T, g),
+    lambda g, z, X, W, b: X.T.dot(g),
     lambda g, z, X, W, b: np.add.reduce(g, 0),
     shape_advice="It needs rows of items, an inputs x outputs matrix, and one bias per output.",
 )
