@@ -140,7 +140,42 @@ def test_a_missing_transpose_is_named_although_it_raises_on_the_given_sizes():
 def test_code_for_another_network_is_pointed_to_the_option():
     assert 'bias_row="first"' in " ".join(str(check_backprop(textbook, bias_row="last")).split())
     assert check_backprop(textbook, bias_input=1).mistakes == ["bias"]
-    assert "one_item=False" in str(check_backprop(textbook, one_item=True))
+
+
+def test_code_for_one_item():
+    def flat(matrices, x, t):
+        return textbook(matrices, x[None], t[None])
+
+    def first_row(matrices, X, T):
+        return textbook(matrices, X[:1, :], T[:1, :])
+
+    for function in flat, first_row:
+        diagnosis = check_backprop(function)
+        assert not diagnosis.ok and "one_item=True" in str(diagnosis)
+        assert check_backprop(function, one_item=True).ok
+
+
+def test_the_previous_gradient_added_to_this_one():
+    previous = {}
+
+    def backprop(matrices, X, T):
+        now, key = textbook(matrices, X, T), tuple(M.shape for M in matrices)
+        before, previous[key] = previous.get(key, (0, 0)), now
+        return [a + b for a, b in zip(now, before, strict=True)]
+
+    assert check_backprop(backprop).mistakes == ["stale_gradient"]
+
+
+def test_a_delta_with_its_bias_entry_in_place_of_the_input():
+    def backprop(matrices, X, T):
+        V, W = matrices
+        X = np.insert(X, 0, -1, axis=1)
+        A = np.insert(1 / (1 + np.exp(-X @ V)), 0, -1, axis=1)
+        delta_o = A @ W - T
+        delta_h = A * (1 - A) * (delta_o @ W.T)
+        return X.T @ delta_h[:, 1:], delta_h.T @ delta_o
+
+    assert check_backprop(backprop).mistakes == ["outer_product"]
 
 
 def raises(matrices, X, T):

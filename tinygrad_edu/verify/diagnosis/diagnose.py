@@ -62,6 +62,11 @@ class Examination:
         # Gradients left over from one shape of network make the next shape fail.
         if not failures or (probes and find_carry(probes)):
             return self._judge(probes)
+        if self.student.one_item and not probes:
+            function = self.student.function  # it may want its item as a table of one row
+            rows = replace(self.student, function=lambda ms, x, t: function(ms, x[None], t[None]))
+            if not replace(self, student=rows)._observe(probe_shapes(rows, self.sizes))[1]:
+                return replace(self, student=rows).diagnose()
         report = wording.failure(self.student, failures[0])
         # A mistake such as W for Wᵀ raises on most shapes, but can be named on square ones.
         elsewhere = replace(self, sizes=None)
@@ -86,14 +91,18 @@ class Examination:
             return self._judge_with_memory(probes, carry)
         if explanations := explain(student, probes):
             return self._explained(explanations, probes, None)
+        notes = wording.unexplained(student, probes)
         batch = max(probes, key=lambda probe: len(probe.case.X))
-        if student.lr is not None and len(batch.case.X) > 1 and steps_item_by_item(student, batch):
-            found = self._judge(self._observe([(probe.case.sizes, 1) for probe in probes])[0])
-            return replace(found, paragraphs=[*found.paragraphs, wording.paragraph(_ONLINE)])
+        singles = self._observe([(probe.case.sizes, 1) for probe in probes])[0]
+        if singles and len(batch.case.X) > 1:
+            if student.lr is not None and steps_item_by_item(student, batch):
+                found = self._judge(singles)
+                online = [wording.paragraph(_ONLINE)] if found.ok or found.mistakes else []
+                return replace(found, paragraphs=[*found.paragraphs, *online])
+            if _is_right(student, singles):
+                return Diagnosis(False, [], [*notes, wording.paragraph(_ONLY_ONE_ITEM)])
         other = self._for_other_network()
-        return (
-            Diagnosis(False, [], wording.unexplained(student, probes)) if other is None else other
-        )
+        return Diagnosis(False, [], notes) if other is None else other
 
     def _judge_with_memory(self, probes: list[Probe], carry: Carry) -> Diagnosis:
         """For a function whose result changes from one call to the next."""
@@ -132,8 +141,7 @@ class Examination:
         """A diagnosis if the code is right, but not for the network that the options describe."""
         for options, other in _neighbours(self.student):
             probes = replace(self, student=other)._observe(probe_shapes(other, self.sizes)[:3])[0]
-            found = explain(other, probes, per_layer=0) if probes else []
-            if found and not found[0].faults:
+            if probes and _is_right(other, probes):
                 flipped = other == replace(self.student, bias_input=-self.student.bias_input)
                 lead = "bias: your bias input has the opposite sign. " if flipped else ""
                 note = wording.paragraph(lead + _OTHER_NETWORK.format(options))
@@ -142,11 +150,15 @@ class Examination:
 
     def _calling_hints(self) -> list[str]:
         """The options that would make the function run."""
-        other = replace(self.student, one_item=not self.student.one_item)
-        if not replace(self, student=other)._observe(probe_shapes(other, self.sizes)[:1])[1]:
-            takes = "one item, as flat x and t" if other.one_item else "rows of items"
-            return [f"It runs if it gets {takes}: pass one_item={other.one_item}."]
+        flat = replace(self, student=replace(self.student, one_item=True))
+        shapes = probe_shapes(self.student, self.sizes)
+        if not self.student.one_item and not flat._observe(shapes)[1]:
+            return ["It runs if it gets one item, as flat x and t: pass one_item=True."]
         return [] if self.sizes else [wording.paragraph(_SIZES)]
+
+
+def _is_right(student: Student, probes: list[Probe]) -> bool:
+    return any(not found.faults for found in explain(student, probes, per_layer=0))
 
 
 def _neighbours(student: Student) -> Iterator[tuple[str, Student]]:
@@ -186,6 +198,10 @@ _UNREPEATABLE = (
 _ONLINE = (
     "Your code updates the weights after each item, which is stochastic gradient descent, so it "
     "was checked on one item at a time."
+)
+_ONLY_ONE_ITEM = (
+    "It is right on a single item, so the mistake is in how the items of a batch are combined. If "
+    "it is meant for one item at a time, pass one_item=True."
 )
 _OTHER_NETWORK = (
     "Your result is wrong for the network that the options describe, but it is right for {}. If "

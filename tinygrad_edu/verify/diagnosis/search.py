@@ -14,10 +14,11 @@ import numpy as np
 
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.verify.closed_forms import Case
-from tinygrad_edu.verify.diagnosis.mistakes import BIAS_REDUCTIONS, too_early, variations
+from tinygrad_edu.verify.diagnosis.mistakes import BIAS_REDUCTIONS, variations
 from tinygrad_edu.verify.diagnosis.probes import BIAS, WEIGHTS, Probe
 from tinygrad_edu.verify.diagnosis.replay import Layer, Variation
 from tinygrad_edu.verify.diagnosis.student import Student
+from tinygrad_edu.verify.diagnosis.wrong_deltas import too_early
 
 # Room for right code that adds an epsilon to a denominator or uses finite differences.
 TOLERANCE = 2e-5
