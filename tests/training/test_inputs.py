@@ -116,6 +116,7 @@ OTHERS = tg.optim.SGD(nn.MLP([1, 1]).parameters(), 0.1)
         ({"T": changed(WORDS, 4, None)}, "missing.*row 4"),
         ({"T": changed(t, 11, 3.0)}, "label 3 in row 11.*0 to 2"),
         ({"T": t - 1}, "label -1 in row 0.*0 to 2"),
+        ({"T": FRAME.assign(kind=WORDS)}, "column 'kind'.*text"),
         ({"T": t / 2}, "0.5 in row 1"),
         ({"T": np.eye(4)[t]}, r"3 output.*\(12, 4\)"),
         ({"T": -np.eye(3)[t]}, "negative"),

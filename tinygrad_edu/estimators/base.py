@@ -154,7 +154,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     ) -> list[tuple[Any, ...]]:
         """The training part and the validation part, each with its share of every class."""
         share = checks.in_range(self.validation_fraction, "validation_fraction", 0, 1, "()")
-        parts = split(np.arange(len(X)), fractions=1 - share, stratify=labels, seed=rng)
+        parts = split(np.arange(len(X)), fractions=(1 - share, share), stratify=labels, seed=rng)
         return [(X[rows], T[rows], None if weights is None else weights[rows]) for rows in parts]
 
     def _new_network(self, X: Array, outputs: int, output: str) -> tuple[MLP, np.random.Generator]:

@@ -141,7 +141,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
 
     It has the settings and attributes of `MLPClassifier`, without those of classes.
 
-    >>> model = MLPRegressor((), learning_rate_init=0.1, random_state=0)
+    >>> model = MLPRegressor((), solver="sgd", learning_rate_init=0.5, momentum=0, random_state=0)
     >>> model.fit([[-1], [0], [1]], [-1, 1, 3]).predict([[2]]).round().tolist()
     [5.0]
     """

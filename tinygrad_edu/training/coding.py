@@ -34,7 +34,7 @@ class Coding:
     def __init__(self, X: Array, T: Any, output: Output, loss: str | None) -> None:
         self.shape, self.dtype, self.loss = output.shape, X.dtype, loss
         self.family = (loss or "").removesuffix("_with_logits")
-        self.outputs = math.prod(output.shape)
+        self.outputs, self.activation = math.prod(output.shape), output.activation
         self.is_classifier = output.activation in ("sigmoid", "softmax") or (
             self.family in _TARGET_CHECKS
         )
@@ -94,7 +94,7 @@ class Coding:
         return t >= (self.no + 1) / 2
 
     def _text_labels(self, T: Any) -> Array | None:
-        if not _has_text(T):
+        if not _is_text_column(T):
             return None
         categories = getattr(getattr(T, "dtype", None), "categories", None)
         labels = checks.encode_labels(T, categories, "T")[0]
@@ -172,9 +172,10 @@ def _from_one_hot(T: Array, outputs: int, what: str) -> Array:
     return numbers
 
 
-def _has_text(T: Any) -> bool:
+def _is_text_column(T: Any) -> bool:
     entries = np.asarray(T, dtype=object if isinstance(T, list | tuple) else None)
-    return entries.dtype.kind in "OUST" and any(isinstance(e, str | bytes) for e in entries.flat)
+    may_be = entries.shape[1:] in ((), (1,)) and entries.dtype.kind in "OUST"
+    return may_be and any(isinstance(entry, str | bytes) for entry in entries.flat)
 
 
 def in_dtype(values: Array, dtype: np.dtype[Any], what: str) -> Array:

@@ -131,7 +131,7 @@ def _training(job: Job, rng: np.random.Generator | None) -> Iterator[None]:
     if rng is not None:
         for module in modules:
             if isinstance(module, Dropout):
-                module.rng = rng.spawn(1)[0]
+                module.rng = np.random.default_rng(rng.integers(2**63))
     switched_off = [] if job.net.training else [m for m in modules if not m.training]
     for module in switched_off:
         module.training = True
