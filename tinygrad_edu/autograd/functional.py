@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import update_wrapper
 from typing import Any
 
 import numpy as np
@@ -114,6 +115,11 @@ def _seed(output: Tensor, upstream: Any) -> Any:
     return upstream if upstream.dtype == output.dtype else upstream.astype(output.dtype)
 
 
+def _with_parameters_of(f: Function, derivative: Function) -> Function:
+    """Let help() and a traced program's source show f's parameter names."""
+    return update_wrapper(derivative, f, assigned=(), updated=())
+
+
 def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     """Like `grad`, but the new function returns `(f's value, gradient)`."""
 
@@ -126,7 +132,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
             )
         return call.value(), call.results(call.pull_back(_seed(call.output, None)))
 
-    return value_and_gradient
+    return _with_parameters_of(f, value_and_gradient)
 
 
 def grad(f: Function, argnums: Argnums = 0) -> Function:
@@ -139,7 +145,11 @@ def grad(f: Function, argnums: Argnums = 0) -> Function:
     12.0 12.0
     """
     both = value_and_grad(f, argnums)
-    return lambda *args, **kwargs: both(*args, **kwargs)[1]
+
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        return both(*args, **kwargs)[1]
+
+    return _with_parameters_of(f, gradient)
 
 
 def gradients(loss: Tensor, tensors: Any) -> Any:

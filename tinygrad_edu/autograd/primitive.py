@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_edu.autograd.mode import current_mode
+from tinygrad_edu.autograd.nests import map_nest
 from tinygrad_edu.autograd.op import Op, Rule
 from tinygrad_edu.autograd.tensor import Tensor, private_copy, read_only
 
@@ -22,15 +24,18 @@ class Primitive(Op):
                 f"{self.name} has {len(self.rules)} rule(s), but got {len(inputs)} input(s). Give "
                 "one rule per input, and pass settings by keyword."
             )
-        for key, option in options.items():
-            if isinstance(option, Tensor):
-                raise TypeError(
-                    f"{self.name} got a Tensor as its setting {key}=, where no gradient reaches. "
-                    "Pass it by position, with a rule of its own."
-                )
-            if isinstance(option, np.ndarray | list):
-                options[key] = copy.deepcopy(option)
-        return self.apply(inputs, options)
+        frozen = {key: map_nest(partial(self._frozen, key), x) for key, x in options.items()}
+        return self.apply(inputs, frozen)
+
+    def _frozen(self, key: str, option: Any) -> Any:
+        """A setting as it is now, whatever is written into it later."""
+        if isinstance(option, Tensor):
+            raise TypeError(
+                f"{self.name} got a Tensor as its setting {key}=, where no gradient reaches. "
+                "Pass it by position, with a rule of its own."
+            )
+        is_data = isinstance(option, list | tuple | set) or hasattr(option, "__array__")
+        return read_only(copy.deepcopy(option)) if is_data else option
 
 
 def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None = None) -> Op:
@@ -65,7 +70,14 @@ def _run_rule(name: str, i: int, rule: Rule | None, /, *arguments: Any, **option
     if rule is None:
         raise TypeError(f"{name} has no rule for input {i}. Give it one, or detach that input.")
     upstream, x = arguments[0], arguments[2 + i]
-    grad = rule(*map(read_only, arguments), **options)
+    try:
+        grad = rule(*map(read_only, arguments), **options)
+    except (TypeError, AttributeError):
+        if not (current_mode().tracing and isinstance(upstream, Tensor)):
+            raise
+        # A rule that works on arrays only can still be replayed, as one op with no rules.
+        whole = partial(_run_rule, name, i, rule)
+        return primitive(whole, *[None] * len(arguments), name=f"{name}_rule")(*arguments, **options)
     if not (isinstance(grad, Tensor) and isinstance(upstream, Tensor)):
         grad = private_copy(grad, x.dtype, f"The gradient from rule {i} of {name}")
     return np.broadcast_to(grad, x.shape) if x.ndim and not grad.ndim else grad

@@ -6,7 +6,7 @@ import ast
 import keyword
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,8 @@ TEMPLATES = {
     "concatenate": "np.concatenate([{inputs}], axis={axis})",
     "stack": "np.stack([{inputs}], axis={axis})",
 }
+USUAL_NAMES = {"matmul": "z", "linear": "z", "sigmoid": "a", "tanh": "a", "relu": "a", "exp": "e"}
+VIEWS = {"reshape", "transpose", "broadcast_to", "getitem", "check"}  # share their input's memory
 LONGEST_INLINED = 48  # a longer expression gets a line and a name of its own
 
 
@@ -62,12 +64,12 @@ class Names:
 class Writer:
     """Writes one function, with the definitions and the objects that it needs."""
 
-    def __init__(self, templates: Mapping[str, str | Callable[..., Any]] = TEMPLATES) -> None:
-        self.templates = templates
+    def __init__(self) -> None:
         self.names = Names()
         self.namespace: dict[str, Any] = {"np": np}
         self.definitions: list[str] = []
         self.text: dict[Node, str] = {}  # what to write where a node is used
+        self.uses: Counter[Node] = Counter()
         self._bound: dict[Any, str] = {}
 
     def compile(
@@ -86,26 +88,34 @@ class Writer:
         self.text = {node: self.names.new(node.name or "x") for node in inputs}
         lines = [f"def {name}({', '.join(self.text.values())}):"]
         nodes = [node for node in nodes_behind(outputs) if node.op]
-        uses = Counter([*outputs, *(x for node in nodes for x in node.inputs)])
+        uses = self.uses = Counter([*outputs, *(x for node in nodes for x in node.inputs)])
+        uses.update(node.inputs[0] for node in nodes if node.kind == "check")
         for node in nodes:
+            if node.kind == "check":
+                self.text[node] = self.use(node.inputs[0])
+                lines.append(f"    {self._literal(node.options['test'])}({self.text[node]})")
+                continue
             code = self._expression(node)
             is_short = len(code) - 2 * code.count("(") <= LONGEST_INLINED
             is_random = node.kind == "dropout_mask"  # a line of its own keeps the draws in order
             if uses[node] == 1 and node.name is None and is_short and not is_random:
                 self.text[node] = f"({code})"
             else:
-                self.text[node] = self.names.new(node.name or "t")
+                self.text[node] = self.names.new(node.name or USUAL_NAMES.get(node.kind, "v"))
                 lines.append(f"    {self.text[node]} = {code}")
-        lines.append(f"    return ({', '.join(self._use(node) for node in outputs)})")
+        lines.append(f"    return ({', '.join(self.use(node) for node in outputs)})")
         if any(node.kind == "isnan" for node in nodes):  # it meets NaNs on purpose, behind a where
             lines.insert(0, '@np.errstate(all="ignore")')
         return "\n".join(lines)
 
+    def template(self, node: Node) -> str | None:
+        return TEMPLATES.get(node.kind)
+
     def _expression(self, node: Node) -> str:
         assert node.op is not None
-        template = self.templates.get(node.kind)
-        is_weak = isinstance(template, str) and node.kind not in ("stack", "concatenate", "linear")
-        inputs = [self._use(x, node.inputs if is_weak else ()) for x in node.inputs]
+        template = self.template(node)
+        is_weak = template and node.kind not in ("stack", "concatenate", "linear")
+        inputs = [self.use(x, node.inputs if is_weak else ()) for x in node.inputs]
         if node.kind in ("getitem", "gather"):
             parts = [part if part == "array" else _index(part) for part in node.options["index"]]
             return f"{inputs[0]}[{', '.join(fill_in(tuple(parts), inputs[1:])) or '()'}]"
@@ -113,24 +123,24 @@ class Writer:
             return f"{inputs[0]}.T"
 
         options = {key: self._literal(value) for key, value in node.options.items()}
-        settings = [f"{k}={v}" for k, v in options.items() if (k, v) != ("keepdims", "False")]
-        if isinstance(template, str):
+        settings = [f"{k}={v}" for k, v in options.items() if v not in ("None", "False")]
+        if template:
             every = {"inputs": ", ".join(inputs), "options": ", ".join(settings)}
             return template.format(*inputs, **options, **every)
-        if template is None and node.kind in COMPOSITES:
+        if node.kind in COMPOSITES:
             return f"{self._define(node)}({', '.join(inputs)})"
         settings = [f"{key}={value}" for key, value in options.items()]
         if not node.kind and options:  # a user's keywords are users' text too
-            settings = [f"**{self._bind(node.options, 'settings')}"]
+            settings = [f"**{self.bind(node.options, 'settings')}"]
         arguments = [f"[{', '.join(inputs)}]"] if node.op.many else inputs
-        function = self._bind(template or node.op.forward, node.op.name)
+        function = self.bind(node.op.forward, node.op.name)
         return f"{function}({', '.join(arguments + settings)})"
 
-    def _use(self, node: Node, beside: Sequence[Node] = ()) -> str:
+    def use(self, node: Node, beside: Sequence[Node] = ()) -> str:
         if not node.is_constant:
             return self.text[node]
         if node.shape or node.dtype.kind != "f":
-            return self._bind(node.example, node.name or "constant")
+            return self.bind(node.example, node.name or "constant")
         # A bare Python number takes the dtype of the array beside it, or else is float64.
         floats = {x.dtype for x in beside if not x.is_constant and x.dtype.kind == "f"}
         number = self._literal(float(node.example))
@@ -146,9 +156,10 @@ class Writer:
             return f"np.{value}"
         if value is None or type(value) in (int, bool, str):
             return repr(value)
-        return self._bind(value, getattr(value, "__name__", type(value).__name__.lower()))
+        function = getattr(value, "func", value)  # a partial has no name of its own
+        return self.bind(value, getattr(function, "__name__", type(value).__name__.lower()))
 
-    def _bind(self, value: Any, wish: str) -> str:
+    def bind(self, value: Any, wish: str) -> str:
         """A name for an object that has no spelling."""
         name = getattr(value, "__name__", "")
         if callable(value) and name.isidentifier() and vars(np).get(name) is value:

@@ -14,12 +14,10 @@ from tinygrad_edu.autograd.nests import flatten, is_nest, map_nest, refill
 from tinygrad_edu.autograd.op import as_tensor
 from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.compiler.graph import Graph, tracing
-from tinygrad_edu.compiler.numpy_source import Writer
+from tinygrad_edu.compiler.numpy_source import VIEWS, Writer
 from tinygrad_edu.inputs import FLOAT32, FLOAT64, as_floats
 
 MAX_VERSIONS = 32  # a program keeps the code for this many shapes and dtypes
-# These may return their input's memory, and a result must have its own.
-_VIEWS = {"reshape", "transpose", "broadcast_to", "getitem", "check"}
 
 
 class Program:
@@ -76,7 +74,7 @@ class _Version:
         self.layout = map_nest(lambda _: np.empty(0), result) if is_nest(result) else None
         self.captured = list(graph.captured)
         listed = Counter(outputs)
-        self.needs_copy = [not x.op or x.kind in _VIEWS or listed[x] > 1 for x in outputs]
+        self.needs_copy = [not x.op or x.kind in VIEWS or listed[x] > 1 for x in outputs]
         self.function, self.source = Writer().compile(
             getattr(f, "__name__", "program").replace("<lambda>", "program"),
             [*graph.nodes(inputs), *graph.captured.values()],
@@ -108,7 +106,7 @@ def _argument_names(f: Callable[..., Any], args: Sequence[Any]) -> list[str]:
     parameters = list(code.co_varnames[inspect.ismethod(f) : code.co_argcount]) if code else []
     names = []
     for i, arg in enumerate(args):
-        parameter = parameters[i] if i < len(parameters) else "x"
+        parameter = parameters[i] if i < len(parameters) else f"x{i + 1}"
         keys = list(arg) if isinstance(arg, dict) and len(arg) == len(flatten(arg)) else None
         for k, x in enumerate(flatten(arg)):
             given = keys[k] if keys else f"{parameter}_{k}" if is_nest(arg) else parameter
@@ -124,8 +122,11 @@ def trace(f: Callable[..., Any], *examples: Any) -> Program:
 
     >>> import tinygrad_edu as tg
     >>> slope = tg.trace(tg.grad(lambda x: tg.sin(x) * x), 1.0)
-    >>> print(slope.source.splitlines()[-1].strip())
-    return d_x
+    >>> print(slope.source.split("\\n\\n\\n")[-1])
+    def gradient(x):
+        d_x = np.sin(x) + x * np.cos(x)
+        return d_x
+    <BLANKLINE>
     >>> print(slope(0.0))
     0.0
     """

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from tinygrad_edu.autograd.op import as_tensor, declare
 from tinygrad_edu.autograd.ops import activations
+from tinygrad_edu.autograd.ops.products import is_tall
 from tinygrad_edu.autograd.ops.queries import ask
 from tinygrad_edu.autograd.tensor import Tensor, make_tensor, private_copy
 from tinygrad_edu.inputs import float_dtype
@@ -37,15 +38,14 @@ def activation_name(name: Any) -> str:
     return name
 
 
-def product(a: Any, b: Any) -> Any:
-    """a @ b. A tall result is stored column by column: NumPy is slow along short rows."""
+def _product(a: Any, b: Any) -> Any:
     if type(a) is type(b) is np.ndarray:
-        return b.T.dot(a.T).T if len(a) > 4 * b.shape[1] + 32 else a.dot(b)
+        return b.T.dot(a.T).T if is_tall(len(a), b.shape[1]) else a.dot(b)
     return a @ b
 
 
 def _linear(X: Any, W: Any, b: Any) -> Any:
-    z = product(X, W)
+    z = _product(X, W)
     z += b
     return z
 
@@ -54,7 +54,7 @@ def _linear(X: Any, W: Any, b: Any) -> Any:
 linear = declare(
     "linear",
     _linear,
-    lambda g, z, X, W, b: product(g, W.T),
+    lambda g, z, X, W, b: _product(g, W.T),
     lambda g, z, X, W, b: X.T.dot(g),
     lambda g, z, X, W, b: np.add.reduce(g, 0),
     shape_advice="It needs rows of items, an inputs x outputs matrix, and one bias per output.",

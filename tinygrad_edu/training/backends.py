@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tinygrad_edu import nn
+from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.extras import require
 from tinygrad_edu.nn import Dropout, Linear, Module, Sequential
 from tinygrad_edu.nn.layers import ACTIVATIONS
@@ -102,8 +103,11 @@ def _obstacle(job: Job) -> str | None:
             return "weights that are computed from other tensors"
         if type(module) is Dropout and type(module.rng.bit_generator) is not np.random.PCG64:
             return "dropout with a generator other than NumPy's default"
-    if job.loss.name is None or any(x.op or x.dtype != job.X.dtype for x in job.loss.parameters()):
+    settings = getattr(job.loss.function, "keywords", {}).values()
+    if job.loss.name is None or any(isinstance(x, Tensor) for x in settings):
         return "a loss of your own"
+    if job.loss.name.endswith("entropy") and job.coding.activation not in ("sigmoid", "softmax"):
+        return f"{job.loss.name} of outputs that may not be probabilities"
     if type(job.optimizer) not in (SGD, Adam):
         return "an optimizer of your own"
     return None if job.X.ndim == 2 else f"X of shape {job.X.shape}"

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+from tinygrad_edu.autograd.tensor import make_tensor
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.nn.module import predicting
 from tinygrad_edu.training.job import Items, Job
 from tinygrad_edu.training.optimizers import Snapshot
 
-_VALIDATION_ROWS = 1024  # at a time, unless a batch is larger
+VALIDATION_ROWS = 1024  # at a time, unless a batch is larger
 _CALL_SECONDS = 0.03  # a quicker call gets more epochs next time
 _KEPT_WEIGHTS, _KEPT_EPOCHS = 2**13, 256  # in the snapshots of one call
 
@@ -27,8 +29,8 @@ class EagerRunner:
         self.job, self.span = job, 1
         weights = sum(p.size for p in job.optimizer.params)
         self.widest_span = 1 if job.stops_early else min(_KEPT_WEIGHTS // weights, _KEPT_EPOCHS)
-        self.training = Items(job.X, job.T, job.weights)
-        self.snapshots = [self.snapshot()]  # before the last call, and after each epoch
+        self.training = job.training
+        self.snapshots = [Snapshot.of(job.optimizer)]  # before the last call, and after each epoch
 
     def run(self, epochs: int, orders: Array | None) -> Array:
         job, start = self.job, perf_counter()
@@ -41,9 +43,9 @@ class EagerRunner:
                 rows[i, 0] = loss
                 if job.validation is not None:
                     with predicting():
-                        size = max(job.batch_size, _VALIDATION_ROWS)
+                        size = max(job.batch_size, VALIDATION_ROWS)
                         rows[i, 2:4] = self._pass(job.validation, size, None, learn=False)
-                self.snapshots.append(self.snapshot())
+                self.snapshots.append(Snapshot.of(job.optimizer))
                 if not math.isfinite(loss):
                     break
         except KeyboardInterrupt:
@@ -62,35 +64,33 @@ class EagerRunner:
 
     def _pass(self, items: Items, size: int, order: Array | None, learn: bool) -> tuple[Any, Any]:
         """The loss and the accuracy over one pass through the items."""
-        n = len(items.X)
-        if size >= n:
-            loss, count = self.batch(*items, learn)
-            return loss, int(count or 0) / n
-        is_mean = self.job.reduction == "mean"
+        job, n = self.job, len(items.X)
         total, right = 0.0, 0
-        for start in range(0, n, size):
-            X, T, weights = _batch(items, order, start, start + size)
-            loss, count = self.batch(X, T, weights, learn)
-            total += float(loss) * (len(X) / n if is_mean else 1)
-            right += int(count or 0)
+        for X, T, weights in batches(items, size, order):
+            y = job.net(make_tensor(X))
+            loss = job.loss(y, job.targets(y, T), weights)
+            if learn:
+                loss = loss + job.penalty(job.l2) if job.l2 else loss
+                loss.backward()
+                job.optimizer.step()
+            total += float(loss._value) * (len(X) / n if job.reduction == "mean" else 1)
+            if job.coding.kind:
+                right += np.count_nonzero(job.coding.is_right(y._value, T))
+            del y, loss  # frees this batch's graph before the next one is built
         return total, right / n
-
-    def batch(self, X: Any, T: Any, weights: Any, learn: bool) -> tuple[Any, Any]:
-        """A batch's loss and right answers, and a training step if it is to `learn`."""
-        loss, right = self.job.measure(X, T, weights)
-        if learn:
-            loss.backward()
-            self.job.optimizer.step()
-        return loss._value, right
-
-    def snapshot(self) -> Snapshot:
-        return Snapshot.of(self.job.optimizer)
 
     def weights_after(self, i: int) -> list[Any]:
         return self.snapshots[i + 1].values
 
     def finish(self, i: int) -> None:
         self.snapshots[i + 1].restore(self.job.optimizer)
+
+
+def batches(items: Items, size: int, order: Array | None) -> Iterable[tuple[Any, Any, Any]]:
+    """The items, `size` at a time."""
+    if size >= len(items.X):
+        return (items,)
+    return (_batch(items, order, i, i + size) for i in range(0, len(items.X), size))
 
 
 def _batch(items: Items, order: Array | None, start: int, stop: int) -> tuple[Any, Any, Any]:

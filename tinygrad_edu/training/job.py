@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_edu import checks
-from tinygrad_edu.autograd.op import as_tensor
-from tinygrad_edu.autograd.tensor import Tensor, make_tensor
+from tinygrad_edu.autograd.op import as_tensor, constant
+from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.nn import MLP, Linear, Module, Sequential
-from tinygrad_edu.nn.module import is_predicting
 from tinygrad_edu.nn.targets import class_targets
 from tinygrad_edu.optim import Optimizer
 from tinygrad_edu.training.coding import Coding, in_dtype, weight_vector
@@ -20,7 +19,7 @@ from tinygrad_edu.training.objective import Loss
 
 
 class Items(NamedTuple):
-    """A data set, as the arguments of `Job.measure`."""
+    """A data set, or a batch of one."""
 
     X: Array
     T: Array
@@ -53,30 +52,21 @@ class Job:
         """An epoch's loss is the "sum" of its batches' losses, or their "mean" weighted by size."""
         return self.loss.reduction
 
-    def measure(self, X: Any, T: Any, weights: Any) -> tuple[Tensor, Any]:
-        """A batch's loss, and how many of its items are classified right (None for regression).
+    @property
+    def training(self) -> Items:
+        return Items(self.X, self.T, self.weights)
 
-        It takes arrays or, in a trace, Tensors. Inside `predicting()` the penalty is left out.
-        """
-        y, T, is_right = self.forward(X, T)
-        loss = self.loss(y, T, weights)
-        if self.l2 and not is_predicting.get():
-            loss = loss + self.penalty(self.l2)
-        count = np.sum if isinstance(is_right, Tensor) else np.count_nonzero
-        return loss, None if is_right is None else count(is_right)
-
-    def forward(self, X: Any, T: Any) -> tuple[Tensor, Any, Any]:
-        """A batch's outputs, its targets as the loss takes them, and which items are right."""
-        coding, is_traced = self.coding, isinstance(X, Tensor)
-        y = self.net(X if is_traced else make_tensor(X))
-        is_right = coding.is_right(y if is_traced else y._value, T) if coding.kind else None
-        if coding.kind == "numbers" and coding.family not in ("cross_entropy", ""):
-            T = class_targets(y, T)  # one-hot rows, for this batch only
-            T = 2 * T - 1 if coding.no else T
-        return y, T, is_right
+    def targets(self, y: Tensor, T: Any) -> Any:
+        """A batch's targets as the loss takes them."""
+        if self.coding.kind != "numbers" or self.coding.family in ("cross_entropy", ""):
+            return T
+        rows = class_targets(y, T)  # one-hot, for this batch only
+        return 2 * rows - 1 if self.coding.no else rows
 
     def penalty(self, l2: Any) -> Tensor:
-        """l2/2 · Σ W² over the weight matrices."""
+        """l2/2 · Σ W² over the weight matrices. `l2` is the job's, or a tensor that stands for it."""
+        if not self.l2:
+            return constant(0, self.X.dtype)
         return as_tensor(l2 / 2 * sum(W.square().sum() for W in self.penalized))
 
 

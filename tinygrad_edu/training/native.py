@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,7 @@ class NativeRunner:
 
     def __init__(self, job: Job) -> None:
         self.job, self.learner = job, Learner(job)
-        training = Items(job.X, job.T, job.weights)
+        training = job.training
         is_weighted = any(s and s.weights is not None for s in (training, job.validation))
         sets = [_arrays(s, is_weighted) if s else [] for s in (training, job.validation)]
         self.step, dropouts = _record(job, self.learner, sets[0])
@@ -96,16 +95,16 @@ def _record(job: Job, learner: Learner, arrays: list[Array]) -> tuple[Step, list
     old, params = learner.inputs(graph), learner.params
     with recording(job):
         is_item = (np.arange(size) < count).astype(dtype)
-        y, targets, is_right = job.forward(data[0], data[1])
-        loss = replace(job.loss, reduction="sum")(y, targets, math.prod(data[2:], start=is_item))
-        right = as_tensor(0) if is_right is None else (is_item * is_right.ravel()).sum()
+        y, T, right = job.net(data[0]), data[1], as_tensor(0)
+        loss = job.loss.each(y, job.targets(y, T), math.prod(data[2:], start=is_item)).sum()
+        if job.coding.kind:
+            right = (is_item * job.coding.is_right(y, T).ravel()).sum()
         grads, sums = gradients(loss * scale, params), []
         if size < job.batch_size or blocks.shares == 2:
             sums = [graph.input(np.zeros(p.shape, dtype)[()]) for p in params]
         added = [total + g for total, g in zip(sums, grads, strict=False)]
-        grads, penalty = sums or grads, as_tensor(0)
-        if job.l2:
-            penalty = job.penalty(graph.input(dtype.type(job.l2)))
+        grads, penalty = sums or grads, job.penalty(graph.input(dtype.type(job.l2)))
+        if penalty.requires_grad:
             grads = [g + pull for g, pull in zip(grads, gradients(penalty, params), strict=True)]
         new = learner.updated(learner.with_free_settings(graph), old, grads)
 

@@ -54,18 +54,22 @@ class Loss:
     reduction: str
     takes_reduction: bool
 
-    def parameters(self) -> set[Tensor]:
-        """The tracked tensors that `functools.partial` has bound, such as a learned precision."""
-        bound = getattr(self.function, "keywords", {}).values()
-        return {x for x in bound if isinstance(x, Tensor) and x.requires_grad}
-
     def __call__(self, y: Tensor, T: Any, weights: Any) -> Tensor:
         """The loss of a batch, as one number."""
         if weights is None and self.takes_reduction:
             return self.function(y, T, reduction=self.reduction)  # type: ignore[no-any-return]
+        if weights is None and self.name:
+            return self.function(y, T)  # type: ignore[no-any-return]
+        losses = self.each(y, T, weights)
+        if not losses.ndim:
+            return losses
+        return losses.sum() / len(y) if self.reduction == "mean" else losses.sum()
+
+    def each(self, y: Tensor, T: Any, weights: Any) -> Tensor:
+        """Each item's loss times its weight, or the one number that a user's loss may give."""
         if self.takes_reduction:
             losses = self.function(y, T, reduction="none")
-        elif weights is not None and self.name == "mean_squared_error":
+        elif self.name == "mean_squared_error":
             losses = squared_error(y, T, "none") * (2 * len(y) / y.size)
         else:
             losses = self.function(y, T)
@@ -81,10 +85,8 @@ class Loss:
                 f"The loss has shape {losses.shape} for a batch of {len(y)} items. Return one "
                 "value per item or, if the items have no weights, one number."
             )
-        if losses.ndim > 1:
-            losses = losses.reshape(len(y), -1).sum(1)
-        total = (losses if weights is None else losses * weights).sum()
-        return total / len(y) if self.reduction == "mean" else total
+        per_item: Tensor = losses.reshape(len(y), -1).sum(1) if losses.ndim > 1 else losses
+        return per_item if weights is None else per_item * weights
 
 
 def choose_loss(loss: Any, reduction: str, activation: str) -> Loss:

@@ -21,7 +21,7 @@ class Learner:
     def __init__(self, job: Job) -> None:
         self.job, self.optimizer = job, job.optimizer
         self.before = Snapshot.of(job.optimizer)
-        reached = set(job.net.parameters()) | job.loss.parameters()
+        reached = set(job.net.parameters())
         self.params = [p for p in self.optimizer.params if p in reached]
         self.states = [self.optimizer.state_of(p) for p in self.params]
 

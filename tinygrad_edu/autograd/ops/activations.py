@@ -10,6 +10,7 @@ from tinygrad_edu.autograd.dispatch import public
 from tinygrad_edu.autograd.op import declare
 from tinygrad_edu.autograd.ops.arithmetic import elementwise
 from tinygrad_edu.autograd.ops.reductions import AXIS_ADVICE, Axis, reduce, spread
+from tinygrad_edu.autograd.ops.selection import where_op
 from tinygrad_edu.autograd.tensor import Tensor
 
 
@@ -30,7 +31,7 @@ relu = elementwise(
     "max(x, 0), with slope 0 at 0.",
     "relu",
     lambda x: np.maximum(x, 0.0),
-    lambda g, y, x: np.where(x > 0, g, 0.0),
+    lambda g, y, x: where_op.in_rule(g, 0.0, x > 0.0),  # g * (x > 0), also for an infinite g
 )
 softplus = elementwise(
     "log(1 + exp(x)), a smooth ReLU.",
@@ -90,6 +91,13 @@ def _logsumexp(x: Any, axis: Axis, keepdims: bool) -> Any:
     return y if keepdims else np.squeeze(y, axis)
 
 
+def _logsumexp_rule(g: Any, y: Any, x: Any, axis: Axis, keepdims: bool) -> Any:
+    y = spread(y, x, axis)
+    # An infinite result is the largest entry, and ties share its gradient as they do for max.
+    x = np.where(np.isinf(y), np.where(x == y, np.zeros_like(x), -np.inf), x)
+    return spread(g, x, axis) * softmax_op.in_rule(x, axis=axis)
+
+
 softmax_op = declare(
     "softmax",
     _softmax,
@@ -104,12 +112,7 @@ log_softmax_op = declare(
     lambda g, y, x, axis: -g * np.expm1(y) - np.exp(y) * (total(g, axis) - g),
     shape_advice=AXIS_ADVICE,
 )
-_logsumexp_op = declare(
-    "logsumexp",
-    _logsumexp,
-    lambda g, y, x, axis, keepdims: spread(g, x, axis) * softmax_op.in_rule(x, axis=axis),
-    shape_advice=AXIS_ADVICE,
-)
+_logsumexp_op = declare("logsumexp", _logsumexp, _logsumexp_rule, shape_advice=AXIS_ADVICE)
 
 
 @public

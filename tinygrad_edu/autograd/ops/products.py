@@ -132,3 +132,8 @@ def einsum(subscripts: str, *operands: Any, optimize: Any = None) -> Tensor:
     return _einsum_op.apply(
         tensors, {"terms": tuple(terms), "output": output.replace("...", letters)}
     )
+
+
+def is_tall(rows: int, columns: int) -> bool:
+    """Whether a matrix is best stored column by column: NumPy is slow along short rows."""
+    return rows > 4 * columns + 32

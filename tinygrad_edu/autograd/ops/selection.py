@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu.autograd.dispatch import public
-from tinygrad_edu.autograd.op import as_tensor, declare
-from tinygrad_edu.autograd.ops.arithmetic import BROADCASTING, elementwise
+from tinygrad_edu.autograd.op import declare
+from tinygrad_edu.autograd.ops.arithmetic import BROADCASTING, elementwise, identity
 from tinygrad_edu.autograd.tensor import Tensor, make_tensor
 from tinygrad_edu.inputs import as_floats
 
@@ -31,10 +31,20 @@ minimum = elementwise(
     lambda g, y, a, b: _if_larger(g, b, a),
     lambda g, y, a, b: _if_larger(g, a, b),
 )
+
+
+def _where(a: Any, b: Any, condition: Any) -> Any:
+    is_mask = condition.size > 500 and condition.dtype == bool and condition.shape == np.shape(a)
+    if is_mask and not np.ndim(b) and b == 0 and np.result_type(a, b) == a.dtype:
+        # Five times as fast. The bits are multiplied, as inf * 0 would give NaN.
+        return (a.view(f"i{a.itemsize}") * condition).view(a.dtype)
+    return np.where(condition, a, b)
+
+
 # The condition is the last input, and has no rule.
-_where = declare(
+where_op = declare(
     "where",
-    lambda a, b, condition: np.where(condition, a, b),
+    _where,
     lambda g, y, a, b, condition: np.where(condition, g, 0.0),
     lambda g, y, a, b, condition: np.where(condition, 0.0, g),
     shape_advice=BROADCASTING,
@@ -53,7 +63,7 @@ def where(condition: Any, a: Any, b: Any) -> Tensor:
         if np.dtype(bool) != getattr(condition, "dtype", None):
             condition = as_floats(condition, what="The condition")
         condition = make_tensor(np.array(condition, dtype=bool))
-    return _where.apply((a, b, condition))
+    return where_op.apply((a, b, condition))
 
 
 @public
@@ -62,5 +72,6 @@ def clip(
 ) -> Tensor:
     """x held between two bounds, either of which may be None. On a bound the slope is 1/2."""
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
-    x = x if low is None else maximum(x, low)
-    return as_tensor(x) if high is None else minimum(x, high)
+    if high is None:
+        return identity(x) if low is None else maximum(x, low)
+    return minimum(x if low is None else maximum(x, low), high)
