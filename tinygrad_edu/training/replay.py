@@ -17,7 +17,7 @@ from tinygrad_edu.training.eager import VALIDATION_ROWS, batches
 from tinygrad_edu.training.job import Items, Job
 from tinygrad_edu.training.recording import Learner, recording
 
-SCORED_AT_ONCE = 512  # items
+SCORED_AT_ONCE = 2**14  # outputs
 STEPS_PER_CALL, SNAPSHOT_ENTRIES = 256, 2**16
 
 
@@ -111,7 +111,7 @@ class _Scores:
 
     def add(self, epoch: int, y: Array, z: Array, batch: Sequence[Any], penalty: Any) -> None:
         self.waiting.append((epoch, len(y), penalty, y, z, batch[1], batch[2]))
-        self.count += len(y)
+        self.count += y.size
         if self.count >= SCORED_AT_ONCE:
             self.settle()
 
