@@ -45,6 +45,8 @@ def one_pair(monkeypatch):
 def test_verify_exits_with_1_on_a_mismatch(one_pair, monkeypatch, capsys):
     assert main(["verify"]) == 0
     assert "Oslo lecture" in capsys.readouterr().out
+    assert main(["verify", "--compiled"]) == 0
+    assert "native" in capsys.readouterr().out
     monkeypatch.setattr(tg.sigmoid, "rules", [lambda g, y, x: g * y])
     assert main(["verify", "--seed", "3"]) == 1
     assert "FAILED" in capsys.readouterr().out
@@ -58,6 +60,9 @@ def test_demo_on_an_ascii_console(one_pair, monkeypatch, tmp_path):
     text, picture = console.read(), tmp_path / "tinygrad_edu_demo" / "xor_graph.svg"
     assert text.count("1776.08989888") == 2 and "delta_o" in text
     assert str(picture.resolve()) in text and "<svg" in picture.read_text(encoding="utf-8")
+    assert float(text.split("Validation accuracy ")[1].split()[0]) > 0.86  # Bayes reaches 0.88
+    for name in ("oslo_network.png", "oslo_walkthrough.html", "decision_regions.png"):
+        assert name in text and picture.with_name(name).stat().st_size > 10_000
 
 
 def test_check_takes_the_options(tmp_path):

@@ -9,8 +9,8 @@ import tinygrad_edu as tg
 from tinygrad_edu.autograd.op import OPS
 from tinygrad_edu.verify import check_all, check_deltas, closed_forms, deltas
 from tinygrad_edu.verify.closed_forms import HIDDEN, OUTPUT_DELTAS
-from tinygrad_edu.verify.comparison import Outcome, Route
 
+COMPILED = ("trace", "numpy", "native")
 RNG = np.random.default_rng(0)
 X, CLASSES = RNG.normal(size=(6, 2)), np.array([0, 1, 2, 2, 1, 0])
 T = np.eye(3)[CLASSES]
@@ -97,11 +97,17 @@ def test_the_numerical_route_catches_a_mistake_that_the_other_two_share(monkeypa
     assert all("numerical gives" in failure for failure in report.failures)
 
 
-def test_a_further_route_needs_only_gradients(monkeypatch):
-    only(monkeypatch, ("squared_error", "identity"))
-    frozen = Route("frozen", lambda case: Outcome([0 * matrix for matrix in case.matrices]))
-    report = deltas.check_routes([deltas.ENGINE, frozen], seed=0)
-    assert report.rows[0].errors["frozen"] == 1 and report.max_error < 1e-10 and not report
+def test_the_compiled_routes_agree_and_can_fail(monkeypatch):
+    only(monkeypatch, ("cross_entropy", "softmax"), ("gaussian_nll", "tanh"))
+    report = check_all(compiled=True)
+    assert report.ok
+    assert all(row.errors[route] < 1e-10 for row in report.rows for route in COMPILED)
+
+    only(monkeypatch, ("cross_entropy", "softmax"))
+    spoil(monkeypatch, "cross_entropy_with_logits")  # only compiled code uses it for this pair
+    report = check_all(compiled=True)
+    assert report.max_error < 1e-10 and not report.ok
+    assert all(any(f"{route} gives" in text for text in report.failures) for route in COMPILED)
 
 
 def test_the_oslo_exercise():

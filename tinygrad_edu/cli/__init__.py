@@ -19,12 +19,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    summary = "verify, work an exercise through, train on XOR and draw the graph"
+    summary = "verify, work an exercise through, train two networks and draw it all"
     commands.add_parser("demo", help=summary, description=summary).set_defaults(run=demo.run)
 
     summary = "compare the engine with the lectures' delta terms; exit with 1 on a mismatch"
     verify = commands.add_parser("verify", help=summary, description=summary)
     verify.add_argument("--seed", type=check.seed, default=0, help="of the random networks")
+    verify.add_argument("--compiled", action="store_true", help="check the compiled routes too")
     verify.set_defaults(run=_verify)
 
     check.add_arguments(commands.add_parser("check", help="diagnose hand-written backprop"))
@@ -34,6 +35,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _verify(arguments: argparse.Namespace) -> int:
-    report = check_all(arguments.seed)
+    report = check_all(arguments.seed, arguments.compiled)
     print(report)
     return 0 if report.ok else 1

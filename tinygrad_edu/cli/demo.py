@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from tinygrad_edu import data, nn, optim, verify, viz
+from tinygrad_edu import data, metrics, nn, optim, verify, viz
 from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.tables import Table, printable
+from tinygrad_edu.training import fit
 
 FOLDER = Path("tinygrad_edu_demo")
 
 # University of Oslo, IN3050, weekly exercise 8 (2024).
+V, W = [[0.4, 0.2, 0.9], [-1.5, 2, -2]], [[6], [3], [-3], [4.2]]
+OSLO_X, OSLO_T, OSLO_LR = -2.5, 60.61355120176822, 0.01
 PUBLISHED = {
     "loss": [1776.08989888],
     "δ_o": [-59.60016609],
@@ -34,12 +39,23 @@ def run(_: argparse.Namespace) -> int:
     _heading("3. Learning XOR")
     loss, learned = _learn_xor()
 
-    _heading("4. The graph of that loss")
+    _heading("4. Learning the course's five classes (IN3050, 2024)")
+    regions = _learn_course_data()
+
+    _heading("5. Pictures")
+    net, graph = _oslo_network(), viz.draw(loss)
+    writers: dict[str, Callable[[Path], object]] = {
+        "xor_graph.svg": graph.save,
+        "xor_graph.png": graph.save,
+        "oslo_network.png": viz.draw_network(net, OSLO_X, OSLO_T).save,
+        "oslo_walkthrough.html": viz.explain_step(net, OSLO_X, OSLO_T, OSLO_LR).save,
+        "decision_regions.png": regions.savefig,
+    }
     try:
         FOLDER.mkdir(exist_ok=True)
-        picture = viz.draw(loss)
-        for name in ("xor_graph.svg", "xor_graph.png"):
-            print(printable(f"Wrote {picture.save(FOLDER / name).resolve()}"))
+        for name, write in writers.items():
+            write(FOLDER / name)
+            print(printable(f"Wrote {(FOLDER / name).resolve()}"))
     except OSError as error:
         print(printable(f"Cannot write to {FOLDER.resolve()}: {error}. Try another folder."))
         return 1
@@ -50,11 +66,13 @@ def _heading(text: str) -> None:
     print(f"\n{text}\n{'=' * len(text)}")
 
 
+def _oslo_network() -> nn.MLP:
+    return nn.MLP.from_matrices([V, W], bias_input=-1, hidden="sigmoid", output="identity")
+
+
 def _oslo_exercise() -> bool:
     """Print the engine's numbers beside the published ones, and say whether they agree."""
-    V, W = [[0.4, 0.2, 0.9], [-1.5, 2, -2]], [[6], [3], [-3], [4.2]]
-    x, t, lr = -2.5, 60.61355120176822, 0.01
-    net = nn.MLP.from_matrices([V, W], bias_input=-1, hidden="sigmoid", output="identity")
+    net, x, t, lr = _oslo_network(), OSLO_X, OSLO_T, OSLO_LR
     run = net.run([x])
     loss = nn.squared_error(run.output, [t])
     loss.backward()
@@ -95,3 +113,22 @@ def _learn_xor() -> tuple[Tensor, bool]:
     rows = [[*item, target, f"{value:.3f}"] for item, target, value in zip(X, t, y, strict=True)]
     print(f"\n{Table(['x1', 'x2', 't', 'y'], rows)}")
     return loss, bool(((y > 0.5) == t).all())
+
+
+def _learn_course_data() -> Any:
+    """Train with `fit`, and return a figure of the decision regions."""
+    from matplotlib.figure import Figure  # not pyplot, which may open a window
+
+    course = data.in3050(2024)
+    scale = data.StandardScaler().fit(course.X_train).transform
+    net = nn.MLP([2, 10, 5], hidden="tanh", output="softmax", seed=0)
+    validation = scale(course.X_val), course.t_val
+    history = fit(net, scale(course.X_train), course.t_train, epochs=300, validation=validation)
+    predicted = net.predict(validation[0]).argmax(axis=1)
+    print(f"{net}\n{len(history.train_loss)} epochs, loss {history.train_loss[-1]:.4f}")
+    print(f"Validation accuracy {metrics.accuracy(course.t_val, predicted):.3f}\n")
+    print(metrics.confusion_matrix(course.t_val, predicted))
+    figure = Figure(layout="constrained")
+    axes = figure.subplots()
+    viz.plot_decision_regions(net, course.X_train, course.t_train, axes, transform=scale)
+    return figure

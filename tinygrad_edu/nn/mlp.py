@@ -165,5 +165,5 @@ def _rows(bias_input: float, bias_row: str) -> tuple[int, slice]:
 
 def _with_bias_rows(pairs: list[tuple[Any, Any]], bias_input: float, bias_row: str) -> list[Array]:
     # b = bias_input * row. The input is ±1, so the same factor serves weights and gradients.
-    at_top = _rows(bias_input, bias_row)[0] == 0
-    return [np.insert(W, 0 if at_top else len(W), bias_input * b, axis=0) for W, b in pairs]
+    direction = 1 if _rows(bias_input, bias_row)[0] == 0 else -1
+    return [np.concatenate([bias_input * b[None], W][::direction]) for W, b in pairs]

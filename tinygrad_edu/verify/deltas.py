@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from tinygrad_edu import nn
-from tinygrad_edu.autograd.mode import switched
 from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.checks import finite_floats
 from tinygrad_edu.inputs import Array
@@ -24,60 +23,34 @@ from tinygrad_edu.verify.closed_forms import (
     backprop,
     others,
 )
-from tinygrad_edu.verify.comparison import Outcome, Route, compare
+from tinygrad_edu.verify.comparison import Route, compare
+from tinygrad_edu.verify.engine import ENGINE, run_engine, with_precision
 from tinygrad_edu.verify.report import Report, Row
 
-
-def network_of(case: Case) -> nn.MLP:
-    """The case's network, built as a user would build it."""
-    return nn.MLP.from_matrices(case.matrices, case.bias_input, case.hidden, case.output)
-
-
-def _run_engine(
-    net: nn.MLP,
-    X: Array,
-    T: Array,
-    loss: Callable[..., Tensor],
-    precision: float,
-    bias_input: float,
-) -> Outcome:
-    """One forward and backward pass, through the layers and losses that users train with."""
-    options = {"precision": precision} if loss.__name__ == "gaussian_nll" else {}
-    with switched(recording=True):
-        run = net.run(X)
-        value = loss(run.output, T, **options)
-        value.backward()
-    return Outcome(net.gradient_matrices(bias_input), [h.grad for h in run.sums], value.item())
-
-
-def _engine(case: Case) -> Outcome:
-    loss = getattr(nn, case.loss)
-    return _run_engine(network_of(case), case.X, case.T, loss, case.precision, case.bias_input)
-
-
-ENGINE = Route("engine", _engine)
 NUMERICAL = Route("numerical", numerical.differentiate, tolerance=1e-8)
 _TITLE = "Largest relative error against the closed forms, in deltas and weight gradients"
 
 
-def check_all(seed: int = 0) -> Report:
+def check_all(seed: int = 0, compiled: bool = False) -> Report:
     """Verify the delta terms of every loss/activation pair on random networks.
 
     Each pair runs with every hidden activation, 0 to 3 hidden layers, one item and a batch, and
-    the bias inputs -1 and +1. The result prints as a table.
+    the bias inputs -1 and +1. `compiled` adds `tg.trace` and the compiled back ends of `fit`.
+    The result prints as a table.
     """
-    return check_routes([ENGINE, NUMERICAL], seed)
+    plans = [(_random_cases, [ENGINE, NUMERICAL])]
+    if compiled:
+        from tinygrad_edu.verify import compiled as more
 
-
-def check_routes(routes: list[Route], seed: int) -> Report:
-    """`check_all`, for these routes."""
+        plans.append((more.random_cases, more.routes()))
     rng, rows, count = np.random.default_rng(seed), [], 0
     for (loss, output), delta in OUTPUT_DELTAS.items():
         rows.append(row := Row([loss, output], delta.formula, delta.source))
-        for case in _random_cases(rng, loss, output):
-            right, count = backprop(case), count + 1
-            for route in routes:
-                row.add(compare(case, right, route), _describe(case))
+        for random_cases, routes in plans:
+            for case in random_cases(rng, loss, output):
+                right, count = backprop(case), count + 1
+                for route in routes:
+                    row.add(compare(case, right, route), _describe(case))
     notes = [
         "Hidden layers have δ = g' ⊙ (δ_next Wᵀ), without W's bias row:",
         *(f"  {name}: g' = {g.formula} ({g.source})" for name, g in HIDDEN.items()),
@@ -86,6 +59,9 @@ def check_routes(routes: list[Route], seed: int) -> Report:
         f"Checked on {count} random networks: every hidden activation, 0 to 3 hidden layers, one "
         "item and batches, bias input −1 and +1.",
     ]
+    if compiled:
+        names = ", ".join(route.name for route in plans[1][1])
+        notes.append(f"The compiled routes ({names}) ran two of those networks for each pair.")
     return Report(_TITLE, ["loss", "output"], rows, notes)
 
 
@@ -105,7 +81,7 @@ def _random_cases(rng: np.random.Generator, loss: str, output: str) -> Iterator[
 
 
 def _describe(case: Case) -> str:
-    hidden = f", {case.hidden[0]} hidden units" if case.hidden else ""
+    hidden = f", {'/'.join(dict.fromkeys(case.hidden))} hidden units" if case.hidden else ""
     return f"{case.loss} on {case.output} outputs, sizes {case.sizes}{hidden}: "
 
 
@@ -139,7 +115,8 @@ def check_deltas(
     net, X, T = _float64_copy(net), _finite(X, "X"), _finite(T, "T")
     matrices = [_finite(matrix, f"layers[{i}]") for i, matrix in enumerate(net.matrices(-1))]
     # The engine goes first, as it has the words for data of the wrong shape or range.
-    engine = _run_engine(net, X, T, loss if callable(loss) else getattr(nn, name), precision, -1)
+    function = with_precision(loss if callable(loss) else getattr(nn, name), precision)
+    engine = run_engine(net, X, T, function, -1)
     X = X.reshape(-1, net.sizes[0])
     T = _target_rows(T, len(X), net.sizes[-1])
     case = Case(matrices, X, T, name, hidden, output, -1, precision)
