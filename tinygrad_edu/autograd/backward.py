@@ -49,7 +49,7 @@ def backpropagate(
         if as_graph:
             output, inputs = node, node.recorded_inputs()
         arguments = (upstream, output) + inputs  # noqa: RUF005  (faster than unpacking)
-        pull = pull_back if node.options else None  # None: call the rule as it stands
+        pull: Any = pull_back if node.options else None  # None: call the rule as it stands
         if behind_where and node in behind_where:
             pull = pull_back_guarded
             behind_where.update(node.inputs)

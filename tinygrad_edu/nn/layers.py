@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from tinygrad_edu.autograd.op import as_tensor, declare
 from tinygrad_edu.autograd.ops import activations
+from tinygrad_edu.autograd.ops.arithmetic import multiply
 from tinygrad_edu.autograd.ops.products import is_tall
 from tinygrad_edu.autograd.ops.queries import ask
 from tinygrad_edu.autograd.tensor import Tensor, make_tensor, private_copy
@@ -131,7 +132,7 @@ class Dropout(Module):
         tensor = as_tensor(x)
         if not self.training or not self.p or is_predicting.get():
             return tensor
-        return tensor * ask(_draw_mask, tensor, layer=self)
+        return multiply(tensor, ask(_draw_mask, tensor, layer=self))
 
     def __repr__(self) -> str:
         return f"Dropout({self.p})"
