@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,9 +16,16 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}  # what `x.f()` and `np.f(x)` call
 
 _OTHER_NAMES = {"absolute": "abs", "fabs": "abs", "amax": "max", "amin": "min", "copy": "positive"}
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
-_UNSUPPORTED_ARGUMENTS = {"out", "where", "dtype", "initial", "order", "casting"}
+# NumPy's arguments that ops do not have, each with the value at which it changes nothing.
+_UNSUPPORTED_ARGUMENTS = {
+    "out": None, "dtype": None, "initial": None, "mean": None,
+    "where": True, "order": "C", "casting": "same_kind", "subok": False,
+}  # fmt: skip
 # No gradient flows through these functions' results, so they cut no graph.
-_NEED_ONLY_THE_SHAPE = {np.shape, np.ndim, np.size, np.zeros_like, np.ones_like, np.empty_like}
+_NEED_ONLY_THE_SHAPE = {
+    np.shape, np.ndim, np.size, np.zeros_like, np.ones_like, np.empty_like,
+    np.result_type, np.iscomplexobj, np.isrealobj,
+}  # fmt: skip
 _NEED_NO_GRADIENT = {
     np.allclose, np.array_equal, np.array_equiv, np.nonzero, np.flatnonzero, np.argwhere,
     np.count_nonzero, np.nanargmax, np.nanargmin, np.searchsorted, np.array2string,
@@ -63,7 +72,9 @@ class NumPyDispatch:
         return _dispatch(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function in _NEED_ONLY_THE_SHAPE or (function is np.full_like and args[0] is self):
+        if function in _NEED_ONLY_THE_SHAPE:
+            return _on_values(function, args, kwargs, lambda x: x._value)
+        if function is np.full_like and args and args[0] is self:
             return function(self._value, *args[1:], **kwargs)
         if function in _NEED_NO_GRADIENT or (function is np.where and len(args) == 1):
             return _on_values(function, args, kwargs, NumPyDispatch._read)
@@ -74,9 +85,11 @@ def _dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name = function.__name__
     ours = FUNCTIONS.get(_OTHER_NAMES.get(name, name))
     is_numpys = getattr(np, name, None) is function or getattr(np.linalg, name, None) is function
-    refused = [k for k in kwargs if k in _UNSUPPORTED_ARGUMENTS and kwargs[k] is not None]
+    inputs, options = _inputs_and_options(function, args, kwargs)
+    extras = {key: options.pop(key) for key in _UNSUPPORTED_ARGUMENTS if key in options}
+    refused = [key for key, value in extras.items() if not _changes_nothing(key, value, inputs)]
     if ours and is_numpys and not refused:
-        return ours(*args, **{k: v for k, v in kwargs.items() if k not in _UNSUPPORTED_ARGUMENTS})
+        return ours(*inputs, **options)
 
     def plain(x: NumPyDispatch) -> Any:
         if "out" in refused:
@@ -88,6 +101,41 @@ def _dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return value
 
     return _on_values(function, args, kwargs, plain)
+
+
+@cache
+def _parameters(function: Any) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except ValueError:  # older NumPy does not describe the functions that it has in C
+        return []
+
+
+def _inputs_and_options(function: Any, args: Any, kwargs: Any) -> tuple[list[Any], dict[str, Any]]:
+    """Inputs by position and options by name, so `np.sum(x, 0, float)` cannot mean keepdims."""
+    inputs, options = list(args), dict(kwargs)
+    if isinstance(function, np.ufunc):
+        return inputs, options
+    parameters = _parameters(function)
+    for i, parameter in enumerate(parameters):
+        if parameter.kind is not parameter.POSITIONAL_OR_KEYWORD:
+            continue
+        if parameter.default is not parameter.empty:
+            options.update(zip([p.name for p in parameters[i:]], inputs[i:], strict=False))
+            del inputs[i:]
+            break
+        if parameter.name in options:
+            inputs.append(options.pop(parameter.name))
+    if "correction" in options:
+        options["ddof"] = options.pop("correction")
+    return inputs, options
+
+
+def _changes_nothing(key: str, value: Any, inputs: list[Any]) -> bool:
+    if key == "dtype" and value is not None:
+        return all(getattr(x, "dtype", None) == np.dtype(value) for x in inputs)
+    harmless = _UNSUPPORTED_ARGUMENTS[key]
+    return value is None or (type(value) is type(harmless) and value == harmless)
 
 
 def _on_values(function: Any, args: Any, kwargs: Any, read: Callable[[Any], Any]) -> Any:

@@ -77,7 +77,9 @@ def _run_rule(name: str, i: int, rule: Rule | None, /, *arguments: Any, **option
             raise
         # A rule that works on arrays only can still be replayed, as one op with no rules.
         whole = partial(_run_rule, name, i, rule)
-        return primitive(whole, *[None] * len(arguments), name=f"{name}_rule")(*arguments, **options)
+        return primitive(whole, *[None] * len(arguments), name=f"{name}_rule")(
+            *arguments, **options
+        )
     if not (isinstance(grad, Tensor) and isinstance(upstream, Tensor)):
         grad = private_copy(grad, x.dtype, f"The gradient from rule {i} of {name}")
     return np.broadcast_to(grad, x.shape) if x.ndim and not grad.ndim else grad

@@ -83,6 +83,11 @@ def _exact_log_of_rest(y: Tensor, z: Tensor) -> Tensor:
     return where(high, others, -log_y.exp())
 
 
+def _times(weight: Tensor, log_p: Tensor) -> Tensor:
+    """weight * log p, with 0 * log 0 = 0."""
+    return weight * where((weight == 0) & (log_p == -np.inf), 0, log_p)
+
+
 def _weighted_log(weight: Tensor, p: Tensor, loss: str) -> Tensor:
     """weight * log p, with 0 * log 0 = 0, for probabilities whose z is unknown."""
     zero = p == 0
@@ -96,8 +101,7 @@ def careful_cross_entropy(y: Tensor, t: Tensor) -> Tensor:
     if z is None:
         return -_weighted_log(t, checked(y, partial(check_probabilities, loss=loss)), loss)
     saturated = y < LOW[y.dtype]
-    exact = where(t == 0, 0, _exact_log(y, z))  # 0 * log 0 is 0
-    return -t * where(saturated, exact, where(saturated, 1, y).log())
+    return -_times(t, where(saturated, _exact_log(y, z), where(saturated, 1, y).log()))
 
 
 def careful_binary_cross_entropy(y: Tensor, t: Tensor) -> Tensor:
@@ -110,4 +114,4 @@ def careful_binary_cross_entropy(y: Tensor, t: Tensor) -> Tensor:
     safe = where(saturated, 0.5, y)
     log_y = where(saturated, _exact_log(y, z), safe.log())
     log_rest = where(saturated, _exact_log_of_rest(y, z), (-safe).log1p())
-    return -(t * log_y + (1 - t) * log_rest)
+    return -(_times(t, log_y) + _times(1 - t, log_rest))

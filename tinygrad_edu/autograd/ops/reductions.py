@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tinygrad_edu.autograd.dispatch import public
 from tinygrad_edu.autograd.op import Op, Rule, as_tensor, declare
+from tinygrad_edu.autograd.ops.queries import ask
 from tinygrad_edu.autograd.tensor import Tensor
 
 Axis = int | tuple[int, ...] | None
@@ -63,17 +64,39 @@ def _product_of_the_others(x: Any, axis: Axis) -> Any:
     order = [*axes, *(i for i in range(x.ndim) if i not in axes)]
     moved = np.transpose(x, order)
     rows = moved.reshape(n, x.size // n)
-    padding = 2 ** (n - 1).bit_length() - n
-    rows = np.concatenate([rows, np.ones((padding, rows.shape[1]), x.dtype)])
-    # Multiply the two halves until one row is left. On the way back each half gets the other.
-    halves = []
+    # Powers of two are set aside, so that no partial product leaves the range of floats.
+    powers = ask(_spare_powers, rows)
+    others = _other_rows(_ldexp.in_rule(rows, -powers))
+    others = _ldexp.in_rule(others, add_up(powers, 0) - powers)
+    return np.transpose(others.reshape(moved.shape), np.argsort(order).tolist())
+
+
+def _other_rows(rows: Any) -> Any:
+    """Multiply neighbours until one row is left. On the way back each gets its neighbour."""
+    n, width = rows.shape
+    rows = np.concatenate([rows, np.ones((2 ** (n - 1).bit_length() - n, width), rows.dtype)])
+    pairs = []
     while len(rows) > 1:
-        halves.append((rows[: len(rows) // 2], rows[len(rows) // 2 :]))
-        rows = halves[-1][0] * halves[-1][1]
+        pairs.append((rows[::2], rows[1::2]))
+        rows = pairs[-1][0] * pairs[-1][1]
     others = np.ones_like(rows)
-    for first, second in reversed(halves):
-        others = np.concatenate([others * second, others * first])
-    return np.transpose(others[:n].reshape(moved.shape), np.argsort(order).tolist())
+    for first, second in reversed(pairs):
+        others = np.stack([others * second, others * first], 1).reshape(2 * len(first), width)
+    return others[:n]
+
+
+def _powers_to_spare(rows: Any) -> Any:
+    """Whole numbers p, for which every running product of rows / 2**p is near 1."""
+    logs = np.log2(np.abs(rows), out=np.zeros(rows.shape), where=np.isfinite(rows) & (rows != 0))
+    return np.diff(np.rint(np.cumsum(logs, 0)), axis=0, prepend=0).astype(rows.dtype)
+
+
+_spare_powers = declare("spare_powers", _powers_to_spare)
+_ldexp: Op = declare(
+    "ldexp",
+    lambda x, p: np.ldexp(x, p.astype(np.intc)),  # x * 2**p, also where 2**p is out of range
+    lambda g, y, x, p: _ldexp.in_rule(g, p),
+)
 
 
 def _deviations(x: Any, axis: Axis) -> Any:
