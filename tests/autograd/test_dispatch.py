@@ -1,0 +1,115 @@
+"""Tensors in NumPy's and Python's hands: the graph goes on, or there is an error."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tinygrad_edu as tg
+
+VALUES = np.array([[1.0, 2.0, 3.0], [4.0, 5.0, 7.0]])
+
+
+@pytest.fixture
+def x():
+    return tg.Tensor(VALUES, requires_grad=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: np.sum(x, 0),
+        lambda x: np.sum(x, 0, float),
+        lambda x: np.mean(x, 1, None, None, True),
+        lambda x: np.sum(a=x, axis=(0, 1)),
+        lambda x: np.std(x, 0, None, None, 1),
+        lambda x: np.var(x, correction=1),
+        lambda x: np.amax(x, 0, None, True),
+        lambda x: np.cumsum(x, 1, None),
+        lambda x: np.linalg.norm(x, 2, 1, True),
+        lambda x: np.linalg.norm(x, "fro"),
+        lambda x: np.add.reduce(x),
+        lambda x: np.maximum.reduce(x, 1),
+        lambda x: np.clip(x, None, 3),
+        lambda x: np.clip(x, 2, x[0] + 2, None),
+        lambda x: np.reshape(x, (3, 2), order="C"),
+        lambda x: np.stack(arrays=[x, VALUES], axis=-1),
+        lambda x: np.einsum("ij,kj", x, VALUES, optimize=True),
+        lambda x: np.where(VALUES > 2, 0, x),
+        lambda x: np.copy(x),
+        lambda x: x.transpose(1, 0).reshape(-1),
+        lambda x: x[:0].sum(0),
+        lambda x: x[x > 2],
+        lambda x: x[[]],
+        lambda x: x[pd.Series([True, False], index=[7, 3])],
+        lambda x: sum(x[0]) * max(x[1]),
+    ],
+)
+def test_numpys_calling_conventions(call, x):
+    y = call(x)
+    assert y.requires_grad
+    np.testing.assert_allclose(y.numpy(), call(VALUES), strict=True)
+
+
+def test_a_series_on_the_left(x):
+    assert (pd.Series([1, 2, 3], index=[5, 3, 1]) * x[0]).tolist() == [1, 4, 9]
+
+
+def add_in_place(array, x):
+    array += x
+    return array
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda x: math.exp(x[0, 0]),
+        lambda x: math.fsum(x[0]),
+        lambda x: float(x[0, 0]),
+        lambda x: int(x[0, 0]),
+        lambda x: complex(x[0, 0]),
+        lambda x: np.float64(x[0, 0]),
+        lambda x: np.asarray(x),
+        lambda x: np.array([x[0, 0], x[0, 1]]),
+        lambda x: np.array([x[0, 0], x[0, 1]], dtype=object),
+        lambda x: np.mean([x[0, 0], x[0, 1]]),
+        lambda x: np.full_like(x, x[0, 0]),
+        lambda x: np.ones(2).dot(x),
+        lambda x: np.vectorize(math.exp)(x),
+        lambda x: np.arctan(x),
+        lambda x: np.sort(x),
+        lambda x: np.add.accumulate(x),
+        lambda x: np.sum(x, 0, np.float32),
+        lambda x: np.sum(x, where=VALUES > 2),
+        lambda x: np.ravel(x, "F"),
+        lambda x: np.exp(x, out=np.empty((2, 3))),
+        lambda x: add_in_place(np.zeros((2, 3)), x),
+        lambda x: tg.Tensor([x[0, 0], x[0, 1]]),
+        lambda x: tg.sum([x[0, 0], x[0, 1]]),
+        lambda x: tg.leaky_relu(VALUES, x[0, 0]),
+    ],
+)
+def test_the_graph_is_never_cut_silently(cut, x):
+    with pytest.raises(TypeError, match=r"tg\.stack.*\.item\(\), \.numpy\(\)"):
+        cut(x)
+    expected = cut(VALUES)
+    for result in cut(x.detach()), tg.no_grad()(cut)(x):
+        assert np.allclose(np.array(result, float), np.array(expected, float))
+
+
+def test_an_array_entry_cannot_swallow_a_tracked_tensor(x):
+    with pytest.raises((TypeError, ValueError)):
+        np.zeros(2)[0] = x[0, 0]
+
+
+def test_looking_at_a_value_is_allowed(x):
+    third = x[0, 0] / 3
+    assert (f"{third:.3f}", round(third, 3), bool(third)) == ("0.333", 0.333, True)
+    assert np.argmax(x, 1).tolist() == [2, 2]
+    assert not np.isnan(x).any()
+    assert np.allclose(x, VALUES)
+    assert (np.shape(x), np.result_type(x, 1.0)) == ((2, 3), np.float64)
+    for mask in x > 3, np.full(3, 3) < x, np.greater(x, 3):
+        assert type(mask) is np.ndarray
+        assert mask.tolist() == [[False] * 3, [True] * 3]
