@@ -95,7 +95,7 @@ def test_the_graph_is_never_cut_silently(cut, x):
         cut(x)
     expected = cut(VALUES)
     for result in cut(x.detach()), tg.no_grad()(cut)(x):
-        assert np.allclose(np.array(result, float), np.array(expected, float))
+        assert np.allclose(np.array(result, complex), np.array(expected, complex))
 
 
 def test_an_array_entry_cannot_swallow_a_tracked_tensor(x):

@@ -172,6 +172,13 @@ def test_no_grad_is_a_block_or_a_decorator_and_ends_with_an_error():
     assert (x * 2).requires_grad
 
 
+def test_one_no_grad_can_be_entered_again():
+    x, block = leaf(1), tg.no_grad()
+    for _ in range(2):
+        with block:
+            assert not (x * 2).requires_grad
+
+
 def test_no_grad_holds_in_its_own_thread_only():
     w, inside, done = leaf(3), threading.Event(), threading.Event()
 

@@ -105,6 +105,13 @@ def test_one_item_may_be_flat(y, t):
     assert nn.cross_entropy(y, t, "mean").item() == pytest.approx(math.log(2))
 
 
+@pytest.mark.parametrize("shape", [(2,), (2, 1)])
+def test_where_masks_the_items_whose_target_is_missing(shape):
+    t = np.array([1, np.nan])
+    grad = tg.grad(lambda y: tg.where(~np.isnan(t), nn.squared_error(y, t, "none"), 0).sum())
+    assert grad(np.zeros(shape)).ravel().tolist() == [-1, 0]
+
+
 def test_the_perceptron_criterion_counts_misclassified_items_only():
     value, grad = tg.value_and_grad(nn.perceptron_criterion)([2, -3, 0, 0], [1, 1, 1, -1])
     assert (value, grad.tolist()) == (3, [0, -1, 0, 1])

@@ -33,7 +33,7 @@ from tinygrad_edu.verify.differences import (
 )
 
 Function = Callable[..., Any]
-ONE_BY_ONE = 3  # an input with more entries is moved along random directions
+ONE_BY_ONE = 3  # more entries move together, along random directions
 MAX_SPLITS = 64  # of groups of entries that hold a kink, in the search for a wrong entry
 MAX_OWN_OPS = 16  # uses of each primitive that are checked by themselves
 PROBLEMS = {
@@ -185,7 +185,7 @@ class Check:
         """Entries that can move together: of like effect, so that none drowns another out."""
         x, steepness = np.ravel(self.xs[i]), np.abs(self.grads[i]).max(0)
         usable = np.isfinite(x) & (np.isfinite(steepness) | self.finite.all())
-        if x.size <= ONE_BY_ONE:
+        if x.size <= ONE_BY_ONE * (10 if self.one_op else 1):
             return list(usable.nonzero()[0][:, None])
         entries = usable.nonzero()[0]
         effects = (steepness * np.where(x == 0, 1, np.abs(x)))[entries]
