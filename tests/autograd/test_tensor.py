@@ -235,3 +235,8 @@ def test_bad_input_is_explained_and_changes_nothing(call, words):
     with pytest.raises(ValueError, match=words):
         call(x)
     assert (x.tolist(), x.grad.tolist()) == ([1, 2], [1, 1])
+
+
+def test_a_deep_copy_inside_grad_does_not_cut_the_graph_silently():
+    with pytest.raises(TypeError, match="deepcopy"):
+        tg.grad(lambda x: copy.deepcopy(x) * x)(3.0)

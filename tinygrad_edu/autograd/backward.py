@@ -98,7 +98,13 @@ def pull_back_guarded(node: Tensor, i: int, upstream: Any, *forward: Any) -> Any
     """`pull_back` where 0 * inf is 0: a branch that `where` did not select contributes nothing."""
     with np.errstate(all="ignore"):
         grad = pull_back(node, i, upstream, *forward)
-    if type(grad) is Piece or grad.shape != upstream.shape:
+    op: Any = node.op
+    if type(grad) is Piece or op.many:
+        return grad
+    if "axis" in node.options and node.ops.get(op.name) is op:  # a sum, say, or each item's loss
+        if 0 < upstream.ndim < grad.ndim:
+            upstream = np.expand_dims(upstream, node.options["axis"])
+    elif grad.shape != upstream.shape:
         return grad
     return np.where((upstream == 0) & np.isnan(grad), 0, grad)
 

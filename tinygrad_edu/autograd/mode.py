@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ContextDecorator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,26 +14,32 @@ class Mode:
     nested: bool = False  # an outer `grad` will differentiate what is computed here
     tracing: bool = False  # the graph will be replayed, so it keeps every op and hides its values
     find_nan: bool = False  # inside `detect_anomaly`
+    intercept: Any = None  # a trace's function of (op, inputs, options) that may give the result
+    outer: Any = None  # the mode to go back to
 
 
 _mode = ContextVar("mode", default=Mode())  # noqa: B039  (a Mode is immutable)
 current_mode = _mode.get
 
 
-@contextmanager
-def switched(**switches: bool) -> Iterator[None]:
-    """Change some of the switches for the length of a block."""
-    token = _mode.set(replace(current_mode(), **switches))
-    try:
-        yield
-    finally:
-        _mode.reset(token)
+class switched(ContextDecorator):
+    """Changes some of the switches for the length of a block, or of a decorated function."""
+
+    def __init__(self, **switches: Any) -> None:
+        self.switches = switches
+
+    def __enter__(self) -> None:
+        mode = current_mode()
+        _mode.set(replace(mode, outer=mode, **self.switches))
+
+    def __exit__(self, *exception: object) -> None:
+        _mode.set(current_mode().outer)
 
 
 def no_grad(function: Any = None) -> Any:
     """Stop recording in this thread: `with tg.no_grad():`, or `@tg.no_grad()` on a function."""
-    block: AbstractContextManager[None] = switched(recording=False)
-    return block if function is None else block(function)  # type: ignore[operator]
+    block = switched(recording=False)
+    return block if function is None else block(function)
 
 
 def refuse_while_tracing(action: str) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from tinygrad_edu.autograd.backward import backpropagate, starting_gradient
 from tinygrad_edu.autograd.methods import Methods
-from tinygrad_edu.autograd.mode import refuse_while_tracing
+from tinygrad_edu.autograd.mode import current_mode, refuse_while_tracing
 from tinygrad_edu.inputs import as_floats, float_dtype
 
 if TYPE_CHECKING:
@@ -151,6 +151,7 @@ class Tensor(Methods):
 
     @grad.setter
     def grad(self, grad: Any) -> None:
+        refuse_while_tracing("change .grad")
         if grad is None:
             self.zero_grad()
         elif grad is not self._grad:  # `x.grad *= 2` has changed it in place already
@@ -158,6 +159,7 @@ class Tensor(Methods):
 
     def zero_grad(self) -> None:
         """Forget the gradient."""
+        refuse_while_tracing("change .grad (tg.gradients works there)")
         self._grad = self._grad_at = None
 
     def backward(self, gradient: Any = None) -> None:
@@ -189,9 +191,11 @@ class Tensor(Methods):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy is a leaf of its own: it never drags a graph along.
+        if self.inputs and current_mode().nested:
+            self._refuse_to_cut("deepcopy or pickle (.copy() stays in the graph)")
         tracked = self._tracked and self.op is None
         state = {"_grad": self._grad, "_grad_at": self._grad_at, "name": self.name}
-        return make_tensor, (self._current(), tracked), (None, state)
+        return make_tensor, (self._read(), tracked), (None, state)
 
 
 def make_tensor(value: Any, tracked: bool = False) -> Tensor:
