@@ -73,7 +73,7 @@ def _run_rule(name: str, i: int, rule: Rule | None, /, *arguments: Any, **option
     try:
         grad = rule(*map(read_only, arguments), **options)
     except (TypeError, AttributeError):
-        if not (current_mode().tracing and isinstance(upstream, Tensor)):
+        if not (current_mode().intercept and isinstance(upstream, Tensor)):
             raise
         # A rule that works on arrays only can still be replayed, as one op with no rules.
         whole = partial(_run_rule, name, i, rule)

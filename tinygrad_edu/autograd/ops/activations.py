@@ -9,7 +9,14 @@ import numpy as np
 from tinygrad_edu.autograd.dispatch import public
 from tinygrad_edu.autograd.op import declare
 from tinygrad_edu.autograd.ops.arithmetic import elementwise
-from tinygrad_edu.autograd.ops.reductions import AXIS_ADVICE, Axis, reduce, spread
+from tinygrad_edu.autograd.ops.reductions import (
+    AXIS_ADVICE,
+    Axis,
+    add_up,
+    largest_of,
+    reduce,
+    spread,
+)
 from tinygrad_edu.autograd.ops.selection import where_op
 from tinygrad_edu.autograd.tensor import Tensor
 
@@ -60,11 +67,11 @@ def leaky_relu(x: Any, negative_slope: float = 0.01) -> Tensor:
 
 def shifted(x: Any, axis: Axis) -> Any:
     """x minus its largest entry: softmax stays the same, and exp cannot overflow."""
-    return x - np.maximum.reduce(x, axis, keepdims=True)
+    return x - largest_of(x, axis, True)
 
 
 def total(x: Any, axis: Axis) -> Any:
-    return np.add.reduce(x, axis, keepdims=True)
+    return add_up(x, axis, True)
 
 
 def _softmax(x: Any, axis: Axis) -> Any:
@@ -74,9 +81,8 @@ def _softmax(x: Any, axis: Axis) -> Any:
 
 def _log_total_exp(s: Any, axis: Axis) -> Any:
     """log Σ exp(s), for shifted s. The largest term is 1, and log1p keeps the small ones."""
-    top = s == 0
-    others = total(np.where(top, 0.0, np.exp(s)), axis)
-    return np.log1p(others + (total(top.astype(s.dtype), axis) - 1))
+    top = (s == 0).astype(s.dtype)
+    return np.log1p(total(np.exp(s) - top, axis) + (total(top, axis) - 1))
 
 
 def _log_softmax(x: Any, axis: Axis) -> Any:
@@ -84,18 +90,20 @@ def _log_softmax(x: Any, axis: Axis) -> Any:
     return s - _log_total_exp(s, axis)
 
 
+def _finite(x: Any) -> Any:
+    """Infinite entries become huge ones, which can be subtracted, and tie as they do for max."""
+    huge = np.finfo(x.dtype).max / 2
+    return np.minimum(np.maximum(x, -huge), huge)
+
+
 def _logsumexp(x: Any, axis: Axis, keepdims: bool) -> Any:
-    largest = np.maximum.reduce(x, axis, keepdims=True)
-    with np.errstate(invalid="ignore"):  # where the largest is infinite, it is the answer
-        y = largest + _log_total_exp(np.where(x == largest, 0.0, x - largest), axis)
+    largest = largest_of(x, axis, True)
+    y = largest + _log_total_exp(_finite(x) - _finite(largest), axis)
     return y if keepdims else np.squeeze(y, axis)
 
 
 def _logsumexp_rule(g: Any, y: Any, x: Any, axis: Axis, keepdims: bool) -> Any:
-    y = spread(y, x, axis)
-    # An infinite result is the largest entry, and ties share its gradient as they do for max.
-    x = np.where(np.isinf(y), np.where(x == y, np.zeros_like(x), -np.inf), x)
-    return spread(g, x, axis) * softmax_op.in_rule(x, axis=axis)
+    return spread(g, x, axis) * softmax_op.in_rule(_finite(x), axis=axis)
 
 
 softmax_op = declare(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import string
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +13,11 @@ from tinygrad_edu.autograd.dispatch import public
 from tinygrad_edu.autograd.op import as_tensors, declare
 from tinygrad_edu.autograd.ops.arithmetic import multiply
 from tinygrad_edu.autograd.tensor import Tensor
+
+
+def _matmul(a: Any, b: Any) -> Any:
+    # For a column times a row, dot is several times as fast as @.
+    return a.dot(b) if a.ndim == 2 == b.ndim and a.shape[1] == 1 else a @ b
 
 
 def _transposed(matrices: Any) -> Any:
@@ -39,7 +43,7 @@ def _right_rule(g: Any, y: Any, a: Any, b: Any) -> Any:
 matmul = public(
     declare(
         "matmul",
-        operator.matmul,
+        _matmul,
         _left_rule,
         _right_rule,
         doc="The matrix product a @ b.",
@@ -64,7 +68,7 @@ def dot(a: Any, b: Any) -> Tensor:
 def outer(a: Any, b: Any) -> Tensor:
     """Every entry of a times every entry of b, as a matrix."""
     a, b = as_tensors((a, b))
-    return multiply(a.reshape(-1, 1), b.reshape(1, -1))
+    return matmul(a.reshape(-1, 1), b.reshape(1, -1))
 
 
 def _sizes(operands: Sequence[Any], terms: Sequence[str]) -> dict[str, int]:

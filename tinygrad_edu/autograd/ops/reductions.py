@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,32 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from tinygrad_edu.autograd.dispatch import public
 from tinygrad_edu.autograd.op import Op, Rule, as_tensor, declare
 from tinygrad_edu.autograd.ops.queries import ask
+from tinygrad_edu.autograd.ops.selection import where_op
 from tinygrad_edu.autograd.tensor import Tensor
 
 Axis = int | tuple[int, ...] | None
-add_up: Callable[..., Any] = np.add.reduce  # np.sum without its overhead
 AXIS_ADVICE = "Give an axis that the tensor has, and that is not empty."
+
+
+def _has_short_rows(x: Any, axis: Axis) -> bool:
+    """Whether NumPy would reduce x a few entries at a time, which is several times slower."""
+    if type(x) is not np.ndarray or x.size < 500 or x.ndim != 2 or axis not in (1, -1):
+        return False
+    return x.shape[1] <= 32 and x.flags.c_contiguous and x.dtype.kind == "f"
+
+
+def add_up(x: Any, axis: Axis, keepdims: Any = False) -> Any:
+    """np.sum, only faster."""
+    if not _has_short_rows(x, axis):
+        return np.add.reduce(x, axis, keepdims=keepdims)
+    return x.dot(np.ones((x.shape[1], 1) if keepdims else x.shape[1], x.dtype))
+
+
+def largest_of(x: Any, axis: Axis, keepdims: Any = False) -> Any:
+    """np.max, only faster."""
+    if _has_short_rows(x, axis):
+        x = np.asfortranarray(x)
+    return np.maximum.reduce(x, axis, keepdims=keepdims)
 
 
 def axes_of(x: Any, axis: Axis) -> tuple[int, ...]:
@@ -53,11 +73,13 @@ def _reduction(name: str, forward: Any, rule: Rule) -> Op:
 def _share_among_ties(g: Any, y: Any, x: Any, axis: Axis) -> Any:
     chosen = (x == y) | np.isnan(x)
     ties = add_up(chosen.astype(x.dtype), axis, keepdims=True)
-    return np.where(chosen, g / ties, 0.0)
+    return where_op.in_rule(np.broadcast_to(g / ties, x.shape), 0.0, chosen)
 
 
-def _product_of_the_others(x: Any, axis: Axis) -> Any:
-    """For each entry, the product of the rest. y / x would fail at a zero, so never divide."""
+def _product_of_the_others(x: Any, y: Any, axis: Axis) -> Any:
+    """For each entry, the product of the rest. That is y / x, except at a zero or an overflow."""
+    if type(x) is np.ndarray and np.all((abs(y) >= np.finfo(x.dtype).tiny) & (abs(y) < np.inf)):
+        return y / x  # a short cut for arrays only: a graph must be right at any values
     axes, n = axes_of(x, axis), count(x, axis)
     if n <= 1:
         return np.ones_like(x)
@@ -138,9 +160,9 @@ _mean = _reduction(
     lambda g, y, x, axis: np.broadcast_to(g / count(x, axis), x.shape),
 )
 _prod = _reduction(
-    "prod", np.multiply.reduce, lambda g, y, x, axis: g * _product_of_the_others(x, axis)
+    "prod", np.multiply.reduce, lambda g, y, x, axis: g * _product_of_the_others(x, y, axis)
 )
-_max = _reduction("max", np.maximum.reduce, _share_among_ties)
+_max = _reduction("max", largest_of, _share_among_ties)
 _min = _reduction("min", np.minimum.reduce, _share_among_ties)
 _var_op = _reduction(
     "var",

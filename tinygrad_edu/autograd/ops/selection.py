@@ -14,7 +14,7 @@ from tinygrad_edu.inputs import as_floats
 
 
 def _if_larger(g: Any, a: Any, b: Any) -> Any:
-    return np.where(a > b, g, np.where(a == b, g / 2, 0.0))
+    return where_op.in_rule(g, 0.0, a > b) + where_op.in_rule(g, 0.0, a == b) / 2
 
 
 maximum = elementwise(
