@@ -105,6 +105,11 @@ def _pull_back(output: Tensor, seed: Any, inputs: list[Tensor], as_graph: bool) 
         for x, dx in grads.items():
             if x.name and isinstance(dx, Tensor) and dx.op and dx.name is None:
                 dx.name = f"d_{x.name}"
+        if any(x.op and x.op.saturates and x not in grads for x in inputs):
+            raise TypeError(
+                "Inside tg.trace a cross-entropy is taken from the sums z, so no gradient reaches "
+                "the output of sigmoid or softmax. Ask for the gradient of z."
+            )
     return [grads[x] if x in grads else np.zeros_like(x._value) for x in inputs]
 
 

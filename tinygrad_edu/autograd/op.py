@@ -54,6 +54,9 @@ class Op:
 
     def apply(self, inputs: tuple[Any, ...], options: dict[str, Any] = NO_OPTIONS) -> Tensor:
         """Compute the output, and record how if a gradient may be asked for."""
+        mode = current_mode()
+        if mode.intercept and (result := mode.intercept(self, inputs, options)) is not None:
+            return result  # type: ignore[no-any-return]
         values, tracked = [], False
         for x in inputs:
             if not isinstance(x, Tensor):
@@ -70,7 +73,6 @@ class Op:
             message = f"{self.name} cannot work on shape {shapes}. {self.shape_advice}"
             raise ValueError(f"{message} ({str(error).strip()})") from None
 
-        mode = current_mode()
         if mode.find_nan:
             check_forward(self.name, inputs, value)
         tracked = tracked and mode.recording
