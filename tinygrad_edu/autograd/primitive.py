@@ -72,7 +72,7 @@ def _run_rule(name: str, i: int, rule: Rule | None, /, *arguments: Any, **option
     upstream, x = arguments[0], arguments[2 + i]
     try:
         grad = rule(*map(read_only, arguments), **options)
-    except (TypeError, AttributeError):
+    except (TypeError, AttributeError, ValueError):
         if not (current_mode().intercept and isinstance(upstream, Tensor)):
             raise
         # A rule that works on arrays only can still be replayed, as one op with no rules.
