@@ -49,7 +49,7 @@ class Node:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(self.example)
+        return tuple(np.shape(self.example))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -91,9 +91,9 @@ class Graph:
 
     def _convert(self, tensor: Tensor) -> Node:
         is_old = tensor.order < self.start
-        if is_old and tensor.op is None:
+        if tensor.op is None and (is_old or tensor._tracked):  # a weight may be made at first use
             return self.captured.setdefault(tensor, Node(tensor._current()))
-        if is_old or tensor.op is None:
+        if is_old or tensor.op is None or _is_earlier_value(tensor):
             return self._constant(tensor._value)
         inputs = tuple(self._nodes[x] for x in tensor.inputs)
         node = Node(tensor._value, tensor.op, inputs, tensor.options)
@@ -116,6 +116,11 @@ class Graph:
         with tracing():
             output = self.expansions[node.kind](*inputs, **node.options)
         return self.nodes([output])[0]
+
+
+def _is_earlier_value(tensor: Tensor) -> bool:
+    """Whether a tensor stands in for a leaf as it was when an older graph was recorded."""
+    return tensor.op is OPS["identity"] and tensor._value is not tensor.inputs[0]._current()
 
 
 _NEUTRAL = {"multiply": (0, 1), "divide": (1,)}  # where a 1 changes nothing

@@ -81,8 +81,11 @@ class Writer:
         # Python's own printer drops the brackets that are not needed.
         parts = [ast.unparse(ast.parse(part)) for part in (*self.definitions, main)]
         source = "\n\n\n".join(["import numpy as np", *parts]) + "\n"
-        exec(compile(source, f"<{name}>", "exec"), self.namespace)
-        return self.namespace[name], source
+        # Kept out of their own globals, the functions form no cycle that holds the constants.
+        defined: dict[str, Any] = {}
+        exec("\n".join(self.definitions), {"np": np}, defined)
+        exec(compile(main, f"<{name}>", "exec"), self.namespace | defined, defined)
+        return defined[name], source
 
     def _function(self, name: str, inputs: Sequence[Node], outputs: Sequence[Node]) -> str:
         self.text = {node: self.names.new(node.name or "x") for node in inputs}

@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_edu.autograd.mode import current_mode
+from tinygrad_edu.autograd.graph import nodes_behind
+from tinygrad_edu.autograd.mode import current_mode, switched
 from tinygrad_edu.autograd.nests import flatten, is_nest, map_nest, refill
 from tinygrad_edu.autograd.op import as_tensor
 from tinygrad_edu.autograd.tensor import Tensor
+from tinygrad_edu.compiler.captures import Captures
 from tinygrad_edu.compiler.graph import Graph, tracing
-from tinygrad_edu.compiler.numpy_source import VIEWS, Writer
+from tinygrad_edu.compiler.masks import apply_to_plain
+from tinygrad_edu.compiler.numpy_source import Writer
 from tinygrad_edu.inputs import FLOAT32, FLOAT64, as_floats
 
 MAX_VERSIONS = 32  # a program keeps the code for this many shapes and dtypes
@@ -23,7 +26,8 @@ MAX_VERSIONS = 32  # a program keeps the code for this many shapes and dtypes
 class Program:
     """A recorded function. Call it with arrays; `source` is its NumPy code.
 
-    Arguments of another shape or dtype are recorded anew.
+    It is recorded anew for arguments of another shape or dtype, and after a change to a module
+    that it uses, such as `net.eval()`. Its results are NumPy values, outside any graph.
     """
 
     def __init__(self, f: Callable[..., Any], *examples: Any) -> None:
@@ -47,11 +51,12 @@ class Program:
         key = tuple(
             [repr(map_nest(describe, arg)) if is_nest(arg) else describe(arg) for arg in args]
         )
-        if key not in self._versions:
+        version = self._versions.get(key)
+        if version is None or version.captures.have_changed():
             if len(self._versions) >= MAX_VERSIONS:
                 self._versions.clear()
-            self._versions[key] = _Version(self._f, args, arrays)
-        return self._versions[key], arrays
+            version = self._versions[key] = _Version(self._f, args, arrays)
+        return version, arrays
 
     def __repr__(self) -> str:
         return self.source
@@ -64,17 +69,33 @@ class _Version:
         graph = Graph()
         names = _argument_names(f, args)
         inputs = [graph.input(x, name) for x, name in zip(arrays, names, strict=True)]
+        given = [x for arg in args for x in flatten(arg)]
+        for tensor, x in zip(inputs, given, strict=True):
+            tensor._tracked = isinstance(x, Tensor) and x._tracked
         remaining = iter(inputs)
-        with tracing():
+        with tracing(), switched(intercept=apply_to_plain):
             result = f(*(refill(arg, remaining) for arg in args))
         if result is None:
             raise TypeError("The traced function returned None. Return what it computes.")
-        outputs = graph.nodes([as_tensor(x) for x in flatten(result)])
+        tensors = [as_tensor(x) for x in flatten(result)]
+        outputs = graph.nodes(tensors)
+
+        self.captures = Captures(f)
+        if any(isinstance(x, Tensor) and x._tracked and x in self.captures.tensors for x in given):
+            raise TypeError(
+                "The traced function gets a tracked tensor as an argument, and also captures it, "
+                "as net(X) captures the weights. Leave it out of the arguments: captured tensors "
+                "are read at each call."
+            )
+        # A gradient through a graph from before the trace needs that graph's leaves as they were.
+        for x in nodes_behind([x for x in self.captures.tensors if x.op and x.order < graph.start]):
+            if x in graph.captured:
+                self.captures.watch(Tensor._current, x)
 
         self.layout = map_nest(lambda _: np.empty(0), result) if is_nest(result) else None
         self.captured = list(graph.captured)
         listed = Counter(outputs)
-        self.needs_copy = [not x.op or x.kind in VIEWS or listed[x] > 1 for x in outputs]
+        self.needs_copy = [not x.op or x.kind == "check" or listed[x] > 1 for x in outputs]
         self.function, self.source = Writer().compile(
             getattr(f, "__name__", "program").replace("<lambda>", "program"),
             [*graph.nodes(inputs), *graph.captured.values()],
@@ -86,7 +107,7 @@ class _Version:
         if len(self.needs_copy) == 1:
             results = (results,)
         owned = [
-            np.array(x)[()] if copy or not np.ndim(x) else x
+            np.array(x)[()] if copy or not x.ndim or x.base is not None else x
             for x, copy in zip(results, self.needs_copy, strict=True)
         ]
         return owned[0] if self.layout is None else refill(self.layout, owned)
@@ -117,8 +138,9 @@ def _argument_names(f: Callable[..., Any], args: Sequence[Any]) -> list[str]:
 def trace(f: Callable[..., Any], *examples: Any) -> Program:
     """Record `f` at the examples, `tg.grad` and all, as a straight-line NumPy function.
 
-    Tensors that f captures, such as a network's weights, are read at each call. Other Python
-    values, NumPy arrays among them, are constants. f must not read or branch on a tensor's value.
+    Tensors and modules that f captures, such as a network, are read at each call. Captured numbers
+    and NumPy arrays are constants, as in any recorded graph: to vary one, make it an argument or a
+    Tensor. f must not read or branch on a tensor's value.
 
     >>> import tinygrad_edu as tg
     >>> slope = tg.trace(tg.grad(lambda x: tg.sin(x) * x), 1.0)

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import math
-from importlib.util import find_spec
+from contextlib import suppress
 from typing import Any, Protocol
 
 import numpy as np
 
 from tinygrad_edu import nn
+from tinygrad_edu.autograd.mode import current_mode
 from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.extras import require
+from tinygrad_edu.inputs import Array
 from tinygrad_edu.nn import Dropout, Linear, Module, Sequential
 from tinygrad_edu.nn.layers import ACTIVATIONS
 from tinygrad_edu.optim import SGD, Adam
-from tinygrad_edu.inputs import Array
 from tinygrad_edu.training.eager import EagerRunner
-from tinygrad_edu.training.job import Job
+from tinygrad_edu.training.job import Job, layers_of
 
 BACKENDS = ("auto", "eager", "numpy", "native")
 NUMPY_FROM = 200  # steps: fewer do not repay the recording
 NATIVE_FROM = 0.25  # seconds saved: about what compiling a new network takes
+_SQUASHED = ("sigmoid", "softmax")
 _OWN_MODULES = {x for x in vars(nn).values() if isinstance(x, type) and issubclass(x, Module)}
 
 
@@ -52,7 +54,7 @@ def choose(job: Job, backend: str, epochs: int) -> Runner:
     if backend not in BACKENDS:
         raise ValueError(f"Unknown backend {backend!r}. Choose from {', '.join(BACKENDS)}.")
     if backend == "auto":
-        backend = _best_backend(job, epochs)
+        return _best_runner(job, epochs)
     if backend == "eager":
         return EagerRunner(job)
     if obstacle := _obstacle(job):
@@ -67,13 +69,14 @@ def choose(job: Job, backend: str, epochs: int) -> Runner:
     return NativeRunner(job)
 
 
-def _best_backend(job: Job, epochs: int) -> str:
+def _best_runner(job: Job, epochs: int) -> Runner:
     steps = epochs * math.ceil(len(job.X) / job.batch_size)
     if _obstacle(job):
-        return "eager"
-    if _seconds_saved(job, epochs, steps) >= NATIVE_FROM and find_spec("numba"):
-        return "native"
-    return "numpy" if steps >= NUMPY_FROM else "eager"
+        return EagerRunner(job)
+    if _seconds_saved(job, epochs, steps) >= NATIVE_FROM:
+        with suppress(ImportError, TypeError):  # no Numba, or a rule with an op that has no kernel
+            return choose(job, "native", epochs)
+    return choose(job, "numpy" if steps >= NUMPY_FROM else "eager", epochs)
 
 
 def _seconds_saved(job: Job, epochs: int, steps: int) -> float:
@@ -90,6 +93,10 @@ def _seconds_saved(job: Job, epochs: int, steps: int) -> float:
 
 def _obstacle(job: Job) -> str | None:
     """Why a job must run eagerly. Users' code may do anything between two steps."""
+    if current_mode().find_nan:
+        return "the checks of detect_anomaly"
+    layers = layers_of(job.net)
+    used = {p for layer in layers if type(layer) is Linear for p in (layer.weight, layer.bias)}
     for module in job.net.modules():
         if type(module) not in _OWN_MODULES or "forward" in vars(module):
             return f"{type(module).__name__}, a module of your own"
@@ -103,10 +110,14 @@ def _obstacle(job: Job) -> str | None:
             return "weights that are computed from other tensors"
         if type(module) is Dropout and type(module.rng.bit_generator) is not np.random.PCG64:
             return "dropout with a generator other than NumPy's default"
+    if not used.issuperset(job.net.parameters()):
+        return "parameters that no layer uses"
     settings = getattr(job.loss.function, "keywords", {}).values()
     if job.loss.name is None or any(isinstance(x, Tensor) for x in settings):
         return "a loss of your own"
-    if job.loss.name.endswith("entropy") and job.coding.activation not in ("sigmoid", "softmax"):
+    last = next(x for x in reversed(layers) if type(x) is not nn.Identity)
+    is_dropped = type(last) is Dropout and last.p
+    if job.loss.name.endswith("entropy") and (is_dropped or job.coding.activation not in _SQUASHED):
         return f"{job.loss.name} of outputs that may not be probabilities"
     if type(job.optimizer) not in (SGD, Adam):
         return "an optimizer of your own"

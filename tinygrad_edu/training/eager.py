@@ -75,7 +75,7 @@ class EagerRunner:
                 job.optimizer.step()
             total += float(loss._value) * (len(X) / n if job.reduction == "mean" else 1)
             if job.coding.kind:
-                right += np.count_nonzero(job.coding.is_right(y._value, T))
+                right += int(np.count_nonzero(job.coding.is_right(y._value, T)))
             del y, loss  # frees this batch's graph before the next one is built
         return total, right / n
 

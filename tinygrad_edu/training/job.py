@@ -12,6 +12,7 @@ from tinygrad_edu.autograd.op import as_tensor, constant
 from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.nn import MLP, Linear, Module, Sequential
+from tinygrad_edu.nn.layers import ACTIVATIONS
 from tinygrad_edu.nn.targets import class_targets
 from tinygrad_edu.optim import Optimizer
 from tinygrad_edu.training.coding import Coding, in_dtype, weight_vector
@@ -64,16 +65,28 @@ class Job:
         return 2 * rows - 1 if self.coding.no else rows
 
     def penalty(self, l2: Any) -> Tensor:
-        """l2/2 · Σ W² over the weight matrices. `l2` is the job's, or a tensor that stands for it."""
+        """l2/2 · Σ W² over the weight matrices. `l2` is the job's, or a tensor in its place."""
         if not self.l2:
             return constant(0, self.X.dtype)
         return as_tensor(l2 / 2 * sum(W.square().sum() for W in self.penalized))
 
 
+def layers_of(net: Any) -> list[Any]:
+    """The layers of nested networks, once for each use, from the first to the last."""
+    if type(net) is MLP:
+        return [*net.layers, *net.dropouts, ACTIVATIONS[net.output]]
+    return [x for layer in net for x in layers_of(layer)] if type(net) is Sequential else [net]
+
+
+def _keeps_shape(layer: Any) -> bool:
+    is_own = type(layer).__module__ == Linear.__module__
+    return type(layer) is not Linear and (is_own or layer in ACTIVATIONS.values())
+
+
 def read_inputs(net: Module, X: Any, dtype: np.dtype[Any], what: str, like: Any = None) -> Array:
     """Finite inputs that suit the network and have the columns of the training inputs `like`."""
     names = checks.column_names(like)
-    first = net.layers[0] if type(net) in (MLP, Sequential) else net  # type: ignore[attr-defined]
+    first = next((x for x in layers_of(net) if not _keeps_shape(x)), None)
     if type(first) is Linear:
         values = checks.feature_table(X, len(first.weight), what=what, names=names)
     elif np.ndim(values := checks.finite_floats(X, what)) == 2:

@@ -13,11 +13,12 @@ from tinygrad_edu.autograd.ops.selection import where
 from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.compiler.graph import Graph
 from tinygrad_edu.compiler.native.blocks import choose_blocks
+from tinygrad_edu.compiler.native.layout import KEPT
 from tinygrad_edu.compiler.native.machine import Machine
 from tinygrad_edu.compiler.native.step import Step, expansions
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.nn.layers import Dropout, Linear, dropout_mask
-from tinygrad_edu.training.job import Items, Job
+from tinygrad_edu.training.job import Items, Job, layers_of
 from tinygrad_edu.training.progress import in_sweep
 from tinygrad_edu.training.recording import Learner, recording
 
@@ -41,7 +42,8 @@ class NativeRunner:
         self.machine = Machine(self.step, sets, job.batch_size, is_mean, generators)
         self.before = self.machine.snapshot()
         self.snapshots = self.before[None]
-        size = len(self.before)
+        size, last = len(self.before), self.step.kept[len(self.learner.params) - 1]
+        self.weight_entries = self.machine.plan.place(last).offset - KEPT + math.prod(last.shape)
         self.most = max(1, min(SNAPSHOT_ENTRIES // size, ITEMS_PER_CALL // (size * len(job.X))))
         self.span = min(8, self.most) if job.stops_early else self.most
 
@@ -51,8 +53,8 @@ class NativeRunner:
         for column, n in zip((0, 2), self.machine.counts, strict=True):
             rows[:, column + (self.job.reduction == "sum") : column + 2] /= max(n, 1)
         # A weight that is not finite never recovers, so the last epoch usually tells all.
-        is_sound = np.isfinite(self.snapshots[-1]).all()
-        rows[:, 4] = is_sound or np.isfinite(self.snapshots).all(axis=1)
+        weights = self.snapshots[:, : self.weight_entries]
+        rows[:, 4] = np.isfinite(weights[-1]).all() or np.isfinite(weights).all(axis=1)
         self.span = min(2 * self.span, self.most)  # little is wasted if training stops early
         return rows
 
@@ -78,8 +80,10 @@ def _record(job: Job, learner: Learner, arrays: list[Array]) -> tuple[Step, list
     """The job's step on one block, and the dropout layers that its noise belongs to."""
     shapes = [p.shape for m in job.net.modules() if type(m) is Linear for p in (m.weight, m.bias)]
     # Random numbers are drawn in one order, so one core draws them all.
-    has_dropout = any(type(module) is Dropout and module.p for module in job.net.modules())
-    blocks = choose_blocks(shapes, job.batch_size, job.X.itemsize, can_share=not has_dropout)
+    sources = [x.rng.bit_generator for x in layers_of(job.net) if type(x) is Dropout and x.p]
+    blocks = choose_blocks(shapes, job.batch_size, job.X.itemsize, can_share=not sources)
+    if len(set(sources)) < len(sources):  # two layers of one generator must not take turns
+        blocks = blocks._replace(size=max(blocks.size, job.batch_size))
     size, dtype = blocks.size, job.X.dtype
     noise: list[Tensor] = []
     dropouts: list[Dropout] = []

@@ -70,7 +70,9 @@ def recording(job: Job) -> Iterator[None]:
     """`tracing`, after which the dropout layers' generators are as they were."""
     sources = [m.rng.bit_generator for m in job.net.modules() if isinstance(m, Dropout)]
     states = [source.state for source in sources]
-    with tracing():
-        yield
-    for source, state in zip(sources, states, strict=True):
-        source.state = state
+    try:
+        with tracing():
+            yield
+    finally:
+        for source, state in zip(sources, states, strict=True):
+            source.state = state

@@ -9,8 +9,8 @@ import numpy as np
 
 from tinygrad_edu.autograd.functional import gradients
 from tinygrad_edu.autograd.tensor import make_tensor
-from tinygrad_edu.compiler.graph import COMPOSITES, Graph, forward_functions
 from tinygrad_edu.compiler.fast_numpy import FastWriter, by_column
+from tinygrad_edu.compiler.graph import COMPOSITES, Graph, forward_functions
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.nn.module import predicting
 from tinygrad_edu.training.eager import VALIDATION_ROWS, batches
@@ -60,8 +60,11 @@ class ReplayRunner:
             scores.settle()
             scores.rows[:, 1] /= len(scores.items.X)
         # A weight that is not finite never recovers, so the last epoch usually tells all.
-        self.rows[:, 4] = _is_finite(values) or [*map(_is_finite, self.after[1:])]
+        self.rows[:, 4] = self._is_finite(values) or [*map(self._is_finite, self.after[1:])]
         return self.rows
+
+    def _is_finite(self, values: list[Any]) -> bool:
+        return all(np.isfinite(x).all() for x in values[: len(self.learner.params)])
 
     def weights_after(self, i: int) -> list[Any]:
         return self.learner.snapshot(self.after[i + 1]).values
@@ -93,7 +96,8 @@ class ReplayRunner:
             else:
                 with predicting():
                     y, results = job.net(X), []
-        self.last_op = (y.op, y.options) if y.op.saturates else None
+        if learns:  # validation skips dropout, and so may end with another op
+            self.last_op = (y.op, y.options) if y.op.saturates else None
         outputs = graph.nodes([y, y.inputs[0] if self.last_op else y, *results])
         inputs = graph.nodes([*data, *old])
         for node in graph.captured.values():  # weights that are not trained
@@ -137,7 +141,3 @@ class _Scores:
         if job.coding.kind:
             right = np.add.reduceat(job.coding.is_right(Y, T).ravel(), starts, dtype=float)
             np.add.at(self.rows[:, 1], list(epochs), right)
-
-
-def _is_finite(values: list[Any]) -> bool:
-    return all(np.isfinite(x).all() for x in values)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -34,8 +35,9 @@ def load(content: str, write: Callable[[], str], speed_level: int = 2) -> int:
 
 
 def folder() -> Path:
-    """Where compiled code is kept. It can be deleted at any time."""
-    return platformdirs.user_cache_path("tinygrad_edu", appauthor=False)
+    """Where compiled code is kept, unless TINYGRAD_EDU_CACHE says. It is safe to delete."""
+    usual = platformdirs.user_cache_dir("tinygrad_edu", appauthor=False)
+    return Path(os.environ.get("TINYGRAD_EDU_CACHE") or usual)
 
 
 @cache

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-
 from functools import cache, reduce
 
 import numpy as np
@@ -85,4 +84,4 @@ def log(x: Vector) -> Vector:
 def log1p(x: Vector) -> Vector:
     rounded = 1 + x
     lost = x - (rounded - 1)  # what the rounding took from x
-    return log(rounded) + lost.choose("==", 0, 0, lost / rounded)
+    return log(rounded) + lost.call("fabs").choose(">", 0, lost / rounded, 0)

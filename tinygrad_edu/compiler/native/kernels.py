@@ -20,6 +20,7 @@ from tinygrad_edu.compiler.native.plan import (
     Plan,
     added_product,
     is_number,
+    is_view,
 )
 from tinygrad_edu.compiler.native.vectors import INDEX, Code, Index, Vector, join
 
@@ -75,6 +76,9 @@ def write_step(plan: Plan) -> str:
 
     `addresses` points to the data arrays, and `rows` to the numbers of the block's items.
     """
+    for node in plan.nodes:  # a rule that a user has replaced may use any op
+        if node.op and not (node.kind in FORMULAS or node.kind in COMBINE or is_view(node)):
+            raise TypeError(f'backend="native" cannot compile {node.op}. Use backend="numpy".')
     module, pointer = ir.Module(), ir.PointerType()
     kind = ir.FunctionType(ir.VoidType(), [pointer, pointer, pointer, INDEX])
     function = ir.Function(module, kind, "entry")

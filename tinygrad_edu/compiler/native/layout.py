@@ -12,7 +12,7 @@ FREE, POSTED, TAKEN, STOP = range(4)  # the state of the second share
 
 _SIZES = ["items", "validation_items", "batch", "block", "round_items", "shares", "dropouts"]
 _WORKSPACE = ["weights", "kept", "gradients_from"]  # in entries
-_ONE_CALL = ["epochs", "rounds", "shuffled", "is_mean"]
+_ONE_CALL = ["epochs", "blocks_left", "shuffled", "is_mean"]
 _PROGRESS = ["epoch", "validating", "position", "middle", "stop"]  # the next call goes on here
 JOB = np.dtype(
     [(name, np.int64) for name in (*_SIZES, *_WORKSPACE, *_ONE_CALL, *_PROGRESS)]

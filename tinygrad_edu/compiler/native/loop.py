@@ -14,8 +14,21 @@ from numba import types
 from numba.extending import intrinsic, register_jitable
 
 from tinygrad_edu.compiler.native.layout import (
-    BACKWARD, COUNT, FORWARD, FREE, JOB, KEPT, LEARNS, LOSS, PENALTY, POSTED, RIGHT, SCALE, STOP,
-    TAKEN, UPDATE,
+    BACKWARD,
+    COUNT,
+    FORWARD,
+    FREE,
+    JOB,
+    KEPT,
+    LEARNS,
+    LOSS,
+    PENALTY,
+    POSTED,
+    RIGHT,
+    SCALE,
+    STOP,
+    TAKEN,
+    UPDATE,
 )  # fmt: skip
 
 
@@ -42,14 +55,14 @@ def run(
             second_share(shared, memory, second, second_rows)
             swap(flag, TAKEN, FREE)
 
-    while not is_helper and job.epoch < job.epochs and job.rounds > 0:
-        job.rounds -= 1
+    while not is_helper and job.epoch < job.epochs and job.blocks_left > 0:
         n = job.validation_items if job.validating else job.items
         batch = n if job.validating else job.batch
         start = job.position - job.position % batch
         size = min(batch, n - start)
         job.scale = 1 / size if job.is_mean else 1.0
         job.stop = job.middle = min(start + size, job.position + job.round_items)
+        job.blocks_left -= 1 + (job.stop - job.position - 1) // job.block
         if job.shares == 2:
             job.middle = job.position + (job.stop - job.position + 1) // 2
             swap(flag, FREE, POSTED)

@@ -19,7 +19,7 @@ from tinygrad_edu.compiler.native.plan import Plan
 from tinygrad_edu.compiler.native.step import Step
 from tinygrad_edu.inputs import Array
 
-WORK_PER_CALL = 2**28  # about this many multiplications pass before Python can answer Ctrl-C
+WORK_PER_CALL = 2**30  # about this many multiplications pass before Python can answer Ctrl-C
 BLOCKS_PER_ROUND = 32  # a larger batch takes several rounds, and a call can end after any round
 _Loop = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 14, ctypes.c_int64)
 
@@ -38,7 +38,12 @@ class Machine:
         is_mean: bool,
         generators: Sequence[np.random.Generator],
     ) -> None:
+        for arrays in filter(None, sets):  # machine code checks no bounds
+            shapes = [(len(arrays[0]), *node.shape[1:]) for node in step.data]
+            if [x.shape for x in arrays] != shapes:
+                raise ValueError(f"The step needs arrays of the shapes {shapes}.")
         self.plan = plan = Plan(step)
+        self._blocks_per_call = math.ceil(WORK_PER_CALL / plan.work())
         self.memory = plan.workspace()
         self._second = plan.workspace() if step.blocks.shares == 2 else self.memory
         plan.forget_examples()
@@ -48,7 +53,7 @@ class Machine:
         self._loop = _Loop(cache.load(f"loop {plan.dtype}", lambda: _write_loop(plan.dtype)))
 
         # Machine code is given bare addresses, so the objects behind them are held here.
-        self._data = [[np.require(x, plan.dtype, "CA") for x in arrays] for arrays in sets]
+        self._data = [[np.require(x, plan.dtype, ["C", "A"]) for x in arrays] for arrays in sets]
         self._addresses = [_integers([x.ctypes.data for x in arrays]) for arrays in self._data]
         self._bits = [generator.bit_generator for generator in generators]
         self._noise = _integers(
@@ -79,28 +84,26 @@ class Machine:
         job, kept = self._job, self.plan.kept_size
         job["epoch"], job["epochs"], job["shuffled"] = 0, epochs, orders is not None
         scores, snapshots = np.zeros((epochs, 5)), np.empty((epochs, kept), self.plan.dtype)
-        order, flag = (
-            _integers([] if orders is None else orders),
-            _integers([layout.FREE] * 32)[16:],
-        )
+        order = _integers([] if orders is None else orders)
+        flag = _integers([layout.FREE] * 32)[16:]  # on a cache line of its own
         rows = np.empty((2, int(job["block"]) + layout.ALIGNMENT), np.int64)
         arrays = [self.memory, self._second, *self._addresses, order, *rows, self._noise, flag]
         draw = self._bits[0].ctypes.next_double if self._bits else None
         arguments = [job.ctypes.data, self._step, draw]
         arguments += [x.ctypes.data for x in (*arrays, scores, snapshots)]
-        rounds = math.ceil(WORK_PER_CALL / (min(job["batch"], job["round_items"]) * (kept + 500)))
         is_helped = may_help and job["shares"] == 2 and _has_spare_core()
-        with _helper(lambda: self._loop(*arguments, True), flag, is_helped):
+        with _helper(lambda _: self._loop(*arguments, True), flag, is_helped):
             while job["epoch"] < epochs:
-                job["rounds"] = rounds
+                job["blocks_left"] = self._blocks_per_call
                 self._loop(*arguments, False)
         return scores, snapshots
 
 
 @contextmanager
-def _helper(work: Callable[[], None], flag: Array, is_wanted: bool) -> Iterator[None]:
+def _helper(work: Callable[[Array], None], flag: Array, is_wanted: bool) -> Iterator[None]:
     """A thread that takes second shares while the block lasts. Machine code needs no GIL."""
-    thread = threading.Thread(target=work, daemon=True)
+    # The thread holds the flag: Ctrl-C while it starts may leave it to find STOP by itself.
+    thread = threading.Thread(target=work, args=[flag], daemon=True)
     try:
         if is_wanted:
             thread.start()

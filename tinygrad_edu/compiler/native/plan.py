@@ -125,7 +125,7 @@ class Plan:
         return [(self.place(old), new) for old, new in assignments]
 
     def _store_in_place(self, target: Place, node: Node) -> bool:
-        """Let the node's kernel write straight to `target`, if nothing still needs what is there."""
+        """Let the node's kernel write straight to `target`, if nothing needs what is there."""
         kernels = self.parts[-1]
         position = next((i for i, kernel in enumerate(kernels) if kernel.root is node), None)
         if position is None or node in self._places:
@@ -146,7 +146,7 @@ class Plan:
         copied = {stored(node) for part in self.copies for _, node in part}
         temporary = {kernel.root for kernel in kernels} - self._places.keys() - copied
         free: dict[tuple[int, int], list[Place]] = defaultdict(list)
-        for node in self.nodes:
+        for node in (*self.nodes, *self.step.data, *self.step.noise):
             if not node.op and not is_number(node):
                 self.place(node)
         for kernel in kernels:
@@ -187,6 +187,14 @@ class Plan:
         first = self.place(node).offset - start
         flat = memory[first : first + math.prod(node.shape)]
         return flat.reshape(node.shape, order="F" if self.step.blocks.by_column else "C")
+
+    def work(self) -> int:
+        """Roughly how many multiplications take as long as one block and its update."""
+        return sum(
+            math.prod(x.shape) * (x.inputs[0].shape[1] if x.kind == "matmul" else 2) + 20
+            for x in self.nodes
+            if x.op and not is_view(x)
+        )
 
     def signature(self) -> str:
         """All that the machine code depends on."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from tinygrad_edu.compiler.native.plan import Place
 from tinygrad_edu.compiler.native.blocks import VECTOR_BYTES
+from tinygrad_edu.compiler.native.plan import Place
 
 INDEX, INT32 = ir.IntType(64), ir.IntType(32)
 Index = Any  # a Python integer, or a loop's counter

@@ -1,0 +1,62 @@
+"""Masks and indices in arithmetic.
+
+Outside a trace they are plain arrays, which take the dtype of the tensor beside them. A trace holds
+them as tensors, so it has to record that conversion.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.autograd.mode import switched
+from tinygrad_edu.autograd.op import Op
+from tinygrad_edu.autograd.tensor import Tensor
+from tinygrad_edu.inputs import FLOAT64
+
+# These are exact on booleans and integers. np.exp of a mask, say, would be float16.
+_NEED_NO_FLOATS = {
+    "add", "multiply", "matmul", "sum", "cumsum", "max", "min", "astype", "identity",
+    "reshape", "transpose", "broadcast_to", "getitem", "gather", "stack", "concatenate",
+}  # fmt: skip
+
+
+class Plain(Tensor):
+    """What would be a plain array: a mask, an index, or a result of those alone, like 1 - mask."""
+
+    __slots__ = ()
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        result = super().__array_function__(function, types, args, kwargs)
+        if type(result) is Tensor and result.op and set(types) <= {Plain, np.ndarray}:
+            result.__class__ = Plain  # as from np.where(mask, 1, -1)
+        return result
+
+
+def _is_plain(x: Any) -> bool:
+    return isinstance(x, Tensor) and (type(x) is Plain or x.dtype.kind != "f")
+
+
+def apply_to_plain(op: Op, inputs: tuple[Any, ...], options: dict[str, Any]) -> Tensor | None:
+    """The op's result if it works on a plain value or gives one, and otherwise None."""
+    count = len(inputs) if op.many else len(op.rules)  # a condition or an index has no rule
+    operands = list(inputs[:count])
+    if operands and not any(map(_is_plain, operands)):
+        return None
+    beside = [x.dtype for x in operands if isinstance(x, Tensor) and not _is_plain(x)]
+    dtype = np.result_type(*beside) if beside else FLOAT64
+    with switched(intercept=None):
+        for i, x in enumerate(operands):
+            if _is_plain(x) and x.dtype != dtype and not _can_stay(x, op, is_alone=not beside):
+                operands[i] = x.astype(dtype)
+        result = op.apply((*operands, *inputs[count:]), options)
+    if not beside:
+        result.__class__ = Plain
+    return result
+
+
+def _can_stay(x: Tensor, op: Op, is_alone: bool) -> bool:
+    if is_alone:
+        return x.dtype.kind == "f" or op.name in _NEED_NO_FLOATS
+    return x.dtype == bool and op.name == "multiply"  # g * (x > 0) reads best as it is
