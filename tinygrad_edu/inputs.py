@@ -20,6 +20,8 @@ def float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 
 def as_floats(data: Any, dtype: DTypeLike | None = None, what: str = "data") -> Array:
     """`data` as floats, copied only if need be. float32 stays, and the rest becomes float64."""
+    if type(data) is np.ndarray and data.dtype is FLOAT64 and (dtype is None or dtype is FLOAT64):
+        return data
     try:
         array = np.asarray(data)
     except ValueError as error:

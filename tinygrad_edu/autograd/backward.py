@@ -58,7 +58,7 @@ def backpropagate(
 
         i = -1
         for parent in node.inputs:
-            i += 1  # noqa: SIM113  (enumerate would add a tenth to a scalar op)
+            i += 1
             if not parent._tracked or parent.order < oldest:
                 continue
             grad = pull(node, i, upstream, output, inputs) if pull else op.rules[i](*arguments)

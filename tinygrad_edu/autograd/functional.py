@@ -46,7 +46,7 @@ class Recording:
         with switched(recording=True, nested=True):
             self.output = _one_tensor(f(*arguments, **kwargs))
 
-        self.as_graph = mode.tracing or (
+        self.as_graph = bool(mode.tracer) or (
             self.gives_tensors and mode.recording and self._uses_other_tracked_tensors()
         )
 
@@ -101,7 +101,7 @@ def _pull_back(output: Tensor, seed: Any, inputs: list[Tensor], as_graph: bool) 
     if output._tracked:
         oldest = min(x.order for x in inputs)
         grads, _ = backpropagate(output, as_tensor(seed) if as_graph else seed, as_graph, oldest)
-    if current_mode().tracing:  # names for the program's source
+    if current_mode().tracer:  # names for the program's source
         for x, dx in grads.items():
             if x.name and isinstance(dx, Tensor) and dx.op and dx.name is None:
                 dx.name = f"d_{x.name}"

@@ -186,7 +186,7 @@ class Methods(NumPyDispatch):
         return format(self.item(), spec) if spec else str(self)
 
     def __repr__(self) -> str:
-        if current_mode().tracing:
+        if current_mode().tracer:
             parts = [f"shape={self.shape}"]
         else:
             parts = [np.array2string(np.asarray(self._read()), separator=", ", prefix="Tensor(")]

@@ -12,9 +12,8 @@ from typing import Any
 class Mode:
     recording: bool = True  # ops on tracked tensors add to the graph
     nested: bool = False  # an outer `grad` will differentiate what is computed here
-    tracing: bool = False  # the graph will be replayed, so it keeps every op and hides its values
     find_nan: bool = False  # inside `detect_anomaly`
-    intercept: Any = None  # a trace's function of (op, inputs, options) that may give the result
+    tracer: Any = None  # inside `tg.trace`: a function that applies each op in our place
     outer: Any = None  # the mode to go back to
 
 
@@ -44,7 +43,7 @@ def no_grad(function: Any = None) -> Any:
 
 def refuse_while_tracing(action: str) -> None:
     """A replay repeats ops only, so whatever else touches a value would go stale."""
-    if current_mode().tracing:
+    if current_mode().tracer:
         raise TypeError(
             f"Cannot {action} inside tg.trace: the program would keep what happened at the "
             "example's values, and be wrong at any others. Use tg.where in place of `if`, and "

@@ -55,8 +55,8 @@ class Op:
     def apply(self, inputs: tuple[Any, ...], options: dict[str, Any] = NO_OPTIONS) -> Tensor:
         """Compute the output, and record how if a gradient may be asked for."""
         mode = current_mode()
-        if mode.intercept and (result := mode.intercept(self, inputs, options)) is not None:
-            return result  # type: ignore[no-any-return]
+        if mode.tracer:
+            return mode.tracer(self, inputs, options)  # type: ignore[no-any-return]
         values, tracked = [], False
         for x in inputs:
             if not isinstance(x, Tensor):
@@ -75,9 +75,8 @@ class Op:
 
         if mode.find_nan:
             check_forward(self.name, inputs, value)
-        tracked = tracked and mode.recording
-        if tracked or mode.tracing:
-            return new(Tensor)._fill(value, tracked, self, inputs, tuple(values), options)
+        if tracked and mode.recording:
+            return new(Tensor)._fill(value, True, self, inputs, tuple(values), options)
         kept = tuple(values) if self.saturates else ()
         return new(Tensor)._fill(value, False, self, (), kept, options)
 

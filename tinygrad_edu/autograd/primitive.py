@@ -38,6 +38,10 @@ class Primitive(Op):
         return read_only(copy.deepcopy(option)) if is_data else option
 
 
+class ArrayRule(Op):
+    """A rule that works on arrays only. A trace replays it whole, as an op of its own."""
+
+
 def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None = None) -> Op:
     """Declare an op from its NumPy forward function and one rule per input.
 
@@ -73,13 +77,13 @@ def _run_rule(name: str, i: int, rule: Rule | None, /, *arguments: Any, **option
     try:
         grad = rule(*map(read_only, arguments), **options)
     except (TypeError, AttributeError, ValueError):
-        if not (current_mode().intercept and isinstance(upstream, Tensor)):
+        if not (current_mode().tracer and isinstance(upstream, Tensor)):
             raise
-        # A rule that works on arrays only can still be replayed, as one op with no rules.
         whole = partial(_run_rule, name, i, rule)
-        return primitive(whole, *[None] * len(arguments), name=f"{name}_rule")(
-            *arguments, **options
-        )
+        no_rules = [
+            partial(_run_rule, f"The rule of {name}", k, None) for k in range(len(arguments))
+        ]
+        return ArrayRule(f"{name}_rule", whole, *no_rules).apply(arguments, options)
     if not (isinstance(grad, Tensor) and isinstance(upstream, Tensor)):
         grad = private_copy(grad, x.dtype, f"The gradient from rule {i} of {name}")
     return np.broadcast_to(grad, x.shape) if x.ndim and not grad.ndim else grad

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from tinygrad_edu.autograd.graph import nodes_behind
-from tinygrad_edu.autograd.mode import switched
 from tinygrad_edu.autograd.op import OPS, Op
 from tinygrad_edu.autograd.tensor import Tensor, make_tensor, next_order
+from tinygrad_edu.compiler.tracers import Tracer, record, tracing
 
 # How to write an op in simpler ones: a function of its inputs, as Tensors, and its options.
 Expansions = Mapping[str, Callable[..., Any]]
@@ -49,26 +48,18 @@ class Node:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(np.shape(self.example))
+        return getattr(self.example, "shape", ())
 
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.result_type(self.example)
 
 
-@contextmanager
-def tracing() -> Iterator[None]:
-    # Warnings about the example's values say nothing about the program.
-    mode = switched(tracing=True, recording=True, nested=True, find_nan=False)
-    with mode, np.errstate(all="ignore"):
-        yield
-
-
 class Graph:
     """Collects what is computed from its inputs, in `with tracing():`, as simplified nodes."""
 
-    def __init__(self, expansions: Expansions | None = None) -> None:
-        self.expansions = expansions or {}
+    def __init__(self, expansions: Expansions | None = None, tracer: Tracer = record) -> None:
+        self.expansions, self.tracer = expansions or {}, tracer
         self.start = next_order()
         self.captured: dict[Tensor, Node] = {}  # leaves that were there before: read at each call
         self._nodes: dict[Tensor, Node] = {}
@@ -113,7 +104,7 @@ class Graph:
     def _expand(self, node: Node) -> Node:
         inputs = [make_tensor(x.example) for x in node.inputs]
         self._nodes.update(zip(inputs, node.inputs, strict=True))
-        with tracing():
+        with tracing(self.tracer):
             output = self.expansions[node.kind](*inputs, **node.options)
         return self.nodes([output])[0]
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_edu.autograd.mode import switched
-from tinygrad_edu.autograd.op import Op
+from tinygrad_edu.autograd.op import OPS, Op
 from tinygrad_edu.autograd.tensor import Tensor
+from tinygrad_edu.compiler.tracers import record
 from tinygrad_edu.inputs import FLOAT64
 
 # These are exact on booleans and integers. np.exp of a mask, say, would be float16.
@@ -38,19 +38,18 @@ def _is_plain(x: Any) -> bool:
     return isinstance(x, Tensor) and (type(x) is Plain or x.dtype.kind != "f")
 
 
-def apply_to_plain(op: Op, inputs: tuple[Any, ...], options: dict[str, Any]) -> Tensor | None:
-    """The op's result if it works on a plain value or gives one, and otherwise None."""
+def record_with_masks(op: Op, inputs: tuple[Any, ...], options: dict[str, Any]) -> Tensor:
+    """`record`, with the plain operands converted first."""
     count = len(inputs) if op.many else len(op.rules)  # a condition or an index has no rule
     operands = list(inputs[:count])
     if operands and not any(map(_is_plain, operands)):
-        return None
+        return record(op, inputs, options)
     beside = [x.dtype for x in operands if isinstance(x, Tensor) and not _is_plain(x)]
     dtype = np.result_type(*beside) if beside else FLOAT64
-    with switched(intercept=None):
-        for i, x in enumerate(operands):
-            if _is_plain(x) and x.dtype != dtype and not _can_stay(x, op, is_alone=not beside):
-                operands[i] = x.astype(dtype)
-        result = op.apply((*operands, *inputs[count:]), options)
+    for i, x in enumerate(operands):
+        if _is_plain(x) and x.dtype != dtype and not _can_stay(x, op, is_alone=not beside):
+            operands[i] = record(OPS["astype"], (x,), {"dtype": dtype})
+    result = record(op, (*operands, *inputs[count:]), options)
     if not beside:
         result.__class__ = Plain
     return result

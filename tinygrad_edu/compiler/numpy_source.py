@@ -13,7 +13,8 @@ import numpy as np
 
 from tinygrad_edu.autograd.graph import nodes_behind
 from tinygrad_edu.autograd.ops.indexing import fill_in
-from tinygrad_edu.compiler.graph import COMPOSITES, Graph, Node, forward_functions, tracing
+from tinygrad_edu.compiler.graph import COMPOSITES, Graph, Node, forward_functions
+from tinygrad_edu.compiler.tracers import tracing
 
 OPERATORS = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//",

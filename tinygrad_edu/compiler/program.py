@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu.autograd.graph import nodes_behind
-from tinygrad_edu.autograd.mode import current_mode, switched
+from tinygrad_edu.autograd.mode import current_mode
 from tinygrad_edu.autograd.nests import flatten, is_nest, map_nest, refill
 from tinygrad_edu.autograd.op import as_tensor
 from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.compiler.captures import Captures
-from tinygrad_edu.compiler.graph import Graph, tracing
-from tinygrad_edu.compiler.masks import apply_to_plain
+from tinygrad_edu.compiler.graph import Graph
+from tinygrad_edu.compiler.masks import record_with_masks
 from tinygrad_edu.compiler.numpy_source import Writer
+from tinygrad_edu.compiler.tracers import tracing
 from tinygrad_edu.inputs import FLOAT32, FLOAT64, as_floats
 
 MAX_VERSIONS = 32  # a program keeps the code for this many shapes and dtypes
@@ -73,7 +74,7 @@ class _Version:
         for tensor, x in zip(inputs, given, strict=True):
             tensor._tracked = isinstance(x, Tensor) and x._tracked
         remaining = iter(inputs)
-        with tracing(), switched(intercept=apply_to_plain):
+        with tracing(record_with_masks):
             result = f(*(refill(arg, remaining) for arg in args))
         if result is None:
             raise TypeError("The traced function returned None. Return what it computes.")

@@ -13,6 +13,7 @@ from tinygrad_edu.autograd.ops import activations
 from tinygrad_edu.autograd.ops.arithmetic import multiply
 from tinygrad_edu.autograd.ops.products import is_tall
 from tinygrad_edu.autograd.ops.queries import ask
+from tinygrad_edu.autograd.ops.reductions import add_up
 from tinygrad_edu.autograd.tensor import Tensor, make_tensor, private_copy
 from tinygrad_edu.inputs import float_dtype
 from tinygrad_edu.nn.module import Module, is_predicting
@@ -57,7 +58,7 @@ linear = declare(
     _linear,
     lambda g, z, X, W, b: _product(g, W.T),
     lambda g, z, X, W, b: X.T.dot(g),
-    lambda g, z, X, W, b: np.add.reduce(g, 0),
+    lambda g, z, X, W, b: add_up(g, 0),
     shape_advice="It needs rows of items, an inputs x outputs matrix, and one bias per output.",
 )
 

@@ -163,9 +163,10 @@ def perceptron_criterion(z: Any, t: Any, reduction: str = "sum") -> Tensor:
 def binary_cross_entropy(y: Any, t: Any, reduction: str = "sum") -> Tensor:
     """-Σ t log y + (1 - t) log(1 - y), for probabilities y. Exact for any output of `sigmoid`."""
     y = as_tensor(y)
-    if y.op is sigmoid and current_mode().tracing and y.inputs:
+    if y.op is sigmoid and current_mode().tracer:
         # A trace cannot look at y to see whether it has saturated, and z is right either way.
-        return _reduce(_binary_cross_entropy_with_logits, _yes_or_no(y.inputs[0], t), reduction)
+        inputs = _yes_or_no(probabilities.logits_of(y), t)
+        return _reduce(_binary_cross_entropy_with_logits, inputs, reduction)
     y, t = _yes_or_no(y, t)
     if probabilities.is_ordinary(y, "binary_cross_entropy", near_one_too=True):
         return _reduce(_binary_cross_entropy, (y, t), reduction)
@@ -190,13 +191,8 @@ def cross_entropy(y: Any, t: Any, reduction: str = "sum") -> Tensor:
     y = as_tensor(y)
     t = targets.class_targets(y, t)
     loss: Op | Tensor = _cross_entropy
-    if (
-        y.op is softmax_op
-        and current_mode().tracing
-        and y.inputs
-        and y.options["axis"] in (-1, y.ndim - 1)
-    ):
-        loss, y = _cross_entropy_with_logits, y.inputs[0]
+    if current_mode().tracer and y.op is softmax_op and y.options["axis"] in (-1, y.ndim - 1):
+        loss, y = _cross_entropy_with_logits, probabilities.logits_of(y)
     elif not probabilities.is_ordinary(y, "cross_entropy", near_one_too=False):
         loss = probabilities.careful_cross_entropy(y, t)
     return _reduce(loss, (y, t), reduction, flat_is_one_item=True)

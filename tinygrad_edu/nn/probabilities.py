@@ -27,10 +27,10 @@ HIGH = {FLOAT64: 1 - 1e-6, FLOAT32: 1 - 1e-3}
 
 def is_ordinary(y: Tensor, loss: str, near_one_too: bool) -> bool:
     """Whether the plain formula is exact at every entry of y."""
-    if current_mode().tracing:
+    if current_mode().tracer:
         return False
     value = y._current()
-    if y.op is None or not y.op.saturates:
+    if not _saturates(y):
         check_probabilities(value, loss)
     return not (
         smallest(value) < LOW[value.dtype] or (near_one_too and largest(value) > HIGH[value.dtype])
@@ -63,11 +63,16 @@ def check_finite(entries: Any, loss: str) -> None:
         )
 
 
-def _logits(y: Tensor) -> Tensor | None:
+def _saturates(y: Tensor) -> bool:
+    return y.op is not None and y.op.saturates
+
+
+def logits_of(y: Tensor) -> Tensor:
     """The z that `y = sigmoid(z)` or `y = softmax(z)` came from, recorded or not."""
-    if y.op is None or not y.op.saturates:
-        return None
-    return y.recorded_inputs()[0] if y.inputs else make_tensor(y.input_values[0])
+    if not y.inputs:
+        return make_tensor(y.input_values[0])
+    z = y.recorded_inputs()[0]
+    return z if y._tracked else z.detach()
 
 
 def _exact_log(y: Tensor, z: Tensor) -> Tensor:
@@ -97,20 +102,20 @@ def _weighted_log(weight: Tensor, p: Tensor, loss: str) -> Tensor:
 
 def careful_cross_entropy(y: Tensor, t: Tensor) -> Tensor:
     """-t log y at each entry."""
-    z, loss = _logits(y), "cross_entropy"
-    if z is None:
+    loss = "cross_entropy"
+    if not _saturates(y):
         return -_weighted_log(t, checked(y, partial(check_probabilities, loss=loss)), loss)
-    saturated = y < LOW[y.dtype]
+    z, saturated = logits_of(y), y < LOW[y.dtype]
     return -_times(t, where(saturated, _exact_log(y, z), where(saturated, 1, y).log()))
 
 
 def careful_binary_cross_entropy(y: Tensor, t: Tensor) -> Tensor:
     """-t log y - (1 - t) log(1 - y) at each entry."""
-    z, loss = _logits(y), "binary_cross_entropy"
-    if z is None:
+    loss = "binary_cross_entropy"
+    if not _saturates(y):
         y = checked(y, partial(check_probabilities, loss=loss))
         return -(_weighted_log(t, y, loss) + _weighted_log(1 - t, 1 - y, loss))
-    saturated = (y < LOW[y.dtype]) | (y > HIGH[y.dtype])
+    z, saturated = logits_of(y), (y < LOW[y.dtype]) | (y > HIGH[y.dtype])
     safe = where(saturated, 0.5, y)
     log_y = where(saturated, _exact_log(y, z), safe.log())
     log_rest = where(saturated, _exact_log_of_rest(y, z), (-safe).log1p())

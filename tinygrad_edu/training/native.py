@@ -16,6 +16,7 @@ from tinygrad_edu.compiler.native.blocks import choose_blocks
 from tinygrad_edu.compiler.native.layout import KEPT
 from tinygrad_edu.compiler.native.machine import Machine
 from tinygrad_edu.compiler.native.step import Step, expansions
+from tinygrad_edu.compiler.tracers import record_shapes
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.nn.layers import Dropout, Linear, dropout_mask
 from tinygrad_edu.training.job import Items, Job, layers_of
@@ -93,7 +94,7 @@ def _record(job: Job, learner: Learner, arrays: list[Array]) -> tuple[Step, list
         dropouts.append(layer)
         return where(learns != 0, dropout_mask(noise[-1], layer.p), 1)
 
-    graph = Graph({**expansions(), "dropout_mask": mask})
+    graph = Graph({**expansions(), "dropout_mask": mask}, record_shapes)
     data = [graph.input(np.repeat(x[:1], size, axis=0).astype(dtype)) for x in arrays]
     count, scale, learns = given = [graph.input(dtype.type(1)) for _ in range(3)]
     old, params = learner.inputs(graph), learner.params

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from tinygrad_edu.autograd.tensor import Tensor
-from tinygrad_edu.compiler.graph import Graph, tracing
+from tinygrad_edu.compiler.graph import Graph
+from tinygrad_edu.compiler.tracers import record_shapes, tracing
 from tinygrad_edu.nn import Dropout
 from tinygrad_edu.optim import Optimizer
 from tinygrad_edu.training.job import Job
@@ -71,7 +72,7 @@ def recording(job: Job) -> Iterator[None]:
     sources = [m.rng.bit_generator for m in job.net.modules() if isinstance(m, Dropout)]
     states = [source.state for source in sources]
     try:
-        with tracing():
+        with tracing(record_shapes):
             yield
     finally:
         for source, state in zip(sources, states, strict=True):

@@ -14,10 +14,11 @@ import numpy as np
 
 from tinygrad_edu.autograd.backward import Piece, pull_back
 from tinygrad_edu.autograd.graph import nodes_behind
-from tinygrad_edu.autograd.mode import switched
 from tinygrad_edu.autograd.op import OPS
 from tinygrad_edu.autograd.ops.indexing import ARRAY
+from tinygrad_edu.autograd.primitive import ArrayRule
 from tinygrad_edu.autograd.tensor import Tensor, make_tensor
+from tinygrad_edu.compiler.tracers import tracing
 from tinygrad_edu.viz.notation import as_typed, bracketed, joined, number, operand, superscript
 
 # How tightly an expression holds together. One that is looser than its place gets brackets.
@@ -175,9 +176,11 @@ def rule_of(
             inputs[k] = make_tensor(inputs[k])
             symbols[inputs[k]] = name
     try:
-        with switched(tracing=True):
+        with tracing():
             result = pull_back(node, i, g, y, tuple(inputs))
     except Exception:  # a user's rule may do anything that works on arrays
+        return None
+    if isinstance(result, Tensor) and isinstance(result.op, ArrayRule):
         return None
     result, index = result if isinstance(result, Piece) else (result, None)
     root = result if isinstance(result, Tensor) else make_tensor(np.asarray(result))

@@ -23,17 +23,17 @@ from tinygrad_edu.autograd.tensor import Tensor
 
 def _sigmoid(x: Any) -> Any:
     e = np.exp(np.minimum(x, 40.0))  # the result is exactly 1 from 37 on, and exp cannot overflow
-    return e / (1 + e)
+    return e / (1.0 + e)
 
 
 sigmoid = elementwise(
     "The logistic function 1 / (1 + exp(-x)).",
     "sigmoid",
     _sigmoid,
-    lambda g, y, x: g * y * (1 - y),
+    lambda g, y, x: g * y * (1.0 - y),
     saturates=True,
 )
-tanh = elementwise("The hyperbolic tangent.", "tanh", np.tanh, lambda g, y, x: g * (1 - y * y))
+tanh = elementwise("The hyperbolic tangent.", "tanh", np.tanh, lambda g, y, x: g * (1.0 - y * y))
 relu = elementwise(
     "max(x, 0), with slope 0 at 0.",
     "relu",

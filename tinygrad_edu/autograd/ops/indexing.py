@@ -78,7 +78,7 @@ def getitem(x: Tensor, index: Any) -> Tensor:
 
 def _index_array(part: Any) -> Tensor:
     if isinstance(part, Tensor):
-        if part.dtype == bool and current_mode().tracing:
+        if part.dtype == bool and current_mode().tracer:
             raise TypeError(
                 "Cannot index with a computed mask inside tg.trace: the result's shape would "
                 "depend on the values. Use tg.where(mask, x, 0)."

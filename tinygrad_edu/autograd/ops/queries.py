@@ -15,7 +15,7 @@ from tinygrad_edu.autograd.tensor import Tensor, alias, make_tensor
 
 def ask(op: Op, *inputs: Any, **options: Any) -> Any:
     """The answer as NumPy gives it. A trace records it, or it would freeze at the example."""
-    if not current_mode().tracing:
+    if not current_mode().tracer:
         return op.run([x._current() if isinstance(x, Tensor) else x for x in inputs], options)
     # Masks and indices keep their dtype; plain numbers take that of the tensor beside them.
     operands = [
@@ -56,7 +56,7 @@ _check = declare("check", lambda x, test: (test(x), x)[1], lambda g, y, x, test:
 
 def checked(x: Tensor, test: Callable[[Any], None]) -> Tensor:
     """`x`, once `test` has seen its value without raising. A traced program tests at each call."""
-    if current_mode().tracing:
+    if current_mode().tracer:
         return _check.apply((x,), {"test": test})
     test(x._current())
     return x
@@ -66,4 +66,4 @@ def checked(x: Tensor, test: Callable[[Any], None]) -> Tensor:
 def detach(x: Any) -> Tensor:
     """The same value as a new, untracked leaf: no gradient flows back through it."""
     x = as_tensor(x)
-    return alias(x, x._current(), False) if current_mode().tracing else make_tensor(x._current())
+    return alias(x, x._current(), False) if current_mode().tracer else make_tensor(x._current())

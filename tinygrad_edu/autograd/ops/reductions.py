@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,24 +20,26 @@ Axis = int | tuple[int, ...] | None
 AXIS_ADVICE = "Give an axis that the tensor has, and that is not empty."
 
 
-def _has_short_rows(x: Any, axis: Axis) -> bool:
-    """Whether NumPy would reduce x a few entries at a time, which is several times slower."""
-    if type(x) is not np.ndarray or x.size < 500 or x.ndim != 2 or axis not in (1, -1):
-        return False
-    return x.shape[1] <= 32 and x.flags.c_contiguous and x.dtype.kind == "f"
+@lru_cache(maxsize=256)
+def _ones(shape: Any, dtype: np.dtype[Any]) -> Any:
+    return np.ones(shape, dtype)
 
 
 def add_up(x: Any, axis: Axis, keepdims: Any = False) -> Any:
-    """np.sum, only faster."""
-    if not _has_short_rows(x, axis):
-        return np.add.reduce(x, axis, keepdims=keepdims)
-    return x.dot(np.ones((x.shape[1], 1) if keepdims else x.shape[1], x.dtype))
+    """np.sum. A small or narrow matrix is summed several times faster by a product with ones."""
+    if type(x) is np.ndarray and x.ndim == 2 and x.dtype.kind == "f":
+        rows, columns = x.shape
+        if axis == 0 and rows <= 4096:
+            return _ones((1, rows) if keepdims else rows, x.dtype).dot(x)
+        if axis in (1, -1) and columns <= 64:
+            return x.dot(_ones((columns, 1) if keepdims else columns, x.dtype))
+    return np.add.reduce(x, axis, keepdims=keepdims)
 
 
 def largest_of(x: Any, axis: Axis, keepdims: Any = False) -> Any:
-    """np.max, only faster."""
-    if _has_short_rows(x, axis):
-        x = np.asfortranarray(x)
+    """np.max. NumPy is slow along short rows, unless the columns are contiguous."""
+    if type(x) is np.ndarray and x.size > 500 and x.ndim == 2 and x.shape[1] <= 32:
+        x = np.asfortranarray(x) if axis in (1, -1) else x
     return np.maximum.reduce(x, axis, keepdims=keepdims)
 
 

@@ -20,6 +20,10 @@ class Blocks(NamedTuple):
     use_blas: bool = False
     shares: int = 1  # 2 if a second core can take half of each batch
 
+    def calls_blas(self, m: int, k: int, n: int) -> bool:
+        """Whether an m x k matrix times a k x n one is large enough to wake BLAS's threads."""
+        return self.use_blas and m * k * n >= BLAS_FROM[1] / 3
+
 
 def choose_blocks(
     shapes: Sequence[tuple[int, ...]], batch: int, itemsize: int, can_share: bool

@@ -46,7 +46,6 @@ class Machine:
         self._blocks_per_call = math.ceil(WORK_PER_CALL / plan.work())
         self.memory = plan.workspace()
         self._second = plan.workspace() if step.blocks.shares == 2 else self.memory
-        plan.forget_examples()
         if step.blocks.use_blas:
             _link_blas(plan.dtype)
         self._step = cache.load(plan.signature(), lambda: _write_step(plan))

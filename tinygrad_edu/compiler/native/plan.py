@@ -158,8 +158,9 @@ class Plan:
                 if x in temporary and last_use[x] is kernel:
                     free[as_matrix(x.shape)].append(self._places[x])
         # Room for one operand of a product, copied into the order that the product needs.
-        operands = [x for kernel in kernels if kernel.product for x in kernel.product.inputs]
-        sizes = [] if self.step.blocks.use_blas else [math.prod(x.shape) for x in operands]
+        pairs = [[x.shape for x in kernel.product.inputs] for kernel in kernels if kernel.product]
+        own = [(a, b) for a, b in pairs if not self.step.blocks.calls_blas(*a, b[1])]
+        sizes = [math.prod(shape) for pair in own for shape in pair]
         self.scratch = self.allocate((1, max(sizes, default=1))).offset
 
     def allocate(self, shape: tuple[int, int]) -> Place:
@@ -221,12 +222,6 @@ class Plan:
             if not node.op:
                 self.view(memory, node)[...] = node.example
         return memory
-
-    def forget_examples(self) -> None:
-        """Keep the nodes' shapes only. A large network's examples are several times its size."""
-        for node in self.nodes:
-            if np.size(node.example) > 4096:
-                node.example = np.broadcast_to(node.dtype.type(0), node.shape)
 
 
 def _scalar(offset: int) -> Place:

@@ -16,7 +16,6 @@ from tinygrad_edu.compiler.native.plan import Place, Plan
 from tinygrad_edu.compiler.native.vectors import INT32, Code, Index, Vector, join
 
 TILE_REGISTERS = 12  # of the processor's 16; the others hold the operands
-BLAS_FROM = 100_000  # multiplications
 
 
 def _even_step(n: int, most: int) -> int:
@@ -39,18 +38,16 @@ class Product:
         (m, k), n, lanes = self.A.shape, self.B.shape[1], self.code.lanes
         if self.out.strides[0] == 1:  # stored by column, and (AB)ᵀ = BᵀAᵀ
             return replace(self, out=self.out.T, A=self.B.T, B=self.A.T).write(plan)
-        if plan.step.blocks.use_blas and m * k * n >= BLAS_FROM:
+        if plan.step.blocks.calls_blas(m, k, n):
             return self._by_blas()
         if self.B.strides[1] == 1:
             return self._by_rows()
         # B's rows are scattered. Estimate in cycles whether copying them together pays.
         dots = m * n * (-(-k // lanes) / 2 + 1.5)
         rows = m * k * -(-n // lanes) / 2 + k * n
-        if self.A.strides[1] == 1 == self.B.strides[0] and (
-            dots <= rows or plan.step.blocks.use_blas
-        ):
+        if self.A.strides[1] == 1 == self.B.strides[0] and dots <= rows:
             return self._by_dots()
-        if m == 1 or n == 1 or plan.step.blocks.use_blas:
+        if m == 1 or n == 1:
             return self._by_rows()
         copy = Place.dense(plan.scratch, self.B.shape)
         for j, width in self.code.steps(n, lanes):
