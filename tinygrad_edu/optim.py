@@ -35,21 +35,17 @@ class Optimizer:
         """The new weight and the new state. It must not write into its arguments."""
         raise NotImplementedError
 
-    def state_of(self, p: Tensor) -> State:
-        """What is remembered about a parameter."""
-        return self.state.get(p) or self.start(p._value)
-
     def step(self) -> None:
         """Move each parameter that has a gradient which no step has used yet."""
         refuse_while_tracing("take an optimizer step")
-        moves = [
-            (p, *self.update(p._current(), p._grad, self.state_of(p)))
-            for p in self.params
-            if p._grad_at is not None and p._tracked
-        ]
-        for p, value, self.state[p] in moves:
+        moves = []  # all are computed first, so that an error leaves every weight as it was
+        for p in self.params:
+            if p._grad_at is not None and p._tracked:
+                w = p._current()
+                moves.append((p, self.update(w, p._grad, self.state.get(p) or self.start(w))))
+        for p, (w, self.state[p]) in moves:
             # A setting that was changed to a NumPy float64 must not widen float32 weights.
-            p._move_to(value if value.dtype == p._value.dtype else value.astype(p.dtype))
+            p._move_to(w if w.dtype is p._value.dtype else w.astype(p.dtype))
             p._grad_at = None
 
     def zero_grad(self) -> None:
@@ -81,12 +77,12 @@ class SGD(Optimizer):
         self.weight_decay = _setting("weight_decay", weight_decay)
 
     def start(self, w: Any) -> State:
-        return (np.zeros_like(w),) if _is_on(self.momentum) else ()
+        return (np.zeros_like(w),) if self.momentum else ()
 
     def update(self, w: Any, g: Any, state: State) -> tuple[Any, State]:
-        if _is_on(self.weight_decay):
+        if self.weight_decay:
             g = self.weight_decay * w + g
-        if _is_on(self.momentum):
+        if self.momentum:
             g = self.momentum * state[0] + g
             state = (g,)
         return -self.lr * g + w, state  # in this order NumPy reuses the product's memory
@@ -115,7 +111,7 @@ class Adam(Optimizer):
 
     def update(self, w: Any, g: Any, state: State) -> tuple[Any, State]:
         m, v, m_share, v_share = state
-        if _is_on(self.weight_decay):
+        if self.weight_decay:
             g = self.weight_decay * w + g
         m = self.beta1 * m + (1 - self.beta1) * g
         v = self.beta2 * v + (1 - self.beta2) * (g * g)
@@ -126,11 +122,6 @@ class Adam(Optimizer):
         root = v_share**0.5
         w = -self.lr * root / m_share * m / (np.sqrt(v) + self.eps * root) + w
         return w, (m, v, m_share, v_share)
-
-
-def _is_on(setting: Any) -> bool:
-    """A setting of 0 is skipped. The compiler passes the others as Tensors, to keep them free."""
-    return isinstance(setting, Tensor) or setting != 0
 
 
 def _setting(name: str, value: float, below: float = math.inf) -> float:

@@ -99,7 +99,7 @@ def pull_back_guarded(node: Tensor, i: int, upstream: Any, *forward: Any) -> Any
     with np.errstate(all="ignore"):
         grad = pull_back(node, i, upstream, *forward)
     op: Any = node.op
-    if type(grad) is Piece or op.many:
+    if type(grad) is Piece or op.many or (type(grad) is np.ndarray and not np.isnan(grad).any()):
         return grad
     if "axis" in node.options and node.ops.get(op.name) is op:  # a sum, say, or each item's loss
         if 0 < upstream.ndim < grad.ndim:

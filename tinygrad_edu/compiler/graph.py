@@ -65,9 +65,9 @@ class Graph:
         self._nodes: dict[Tensor, Node] = {}
         self._known: dict[Hashable, Node] = {}
 
-    def input(self, example: Any, name: str | None = None) -> Tensor:
+    def input(self, example: Any, name: str | None = None, kind: type[Tensor] = Tensor) -> Tensor:
         """A tensor that stands for a value which the program is given."""
-        tensor = make_tensor(example)
+        tensor = object.__new__(kind)._fill(example)
         tensor.name = name
         self._nodes[tensor] = Node(example, name=name)
         return tensor

@@ -14,8 +14,8 @@ from tinygrad_edu.autograd.ops.arithmetic import multiply
 from tinygrad_edu.autograd.ops.products import is_tall
 from tinygrad_edu.autograd.ops.queries import ask
 from tinygrad_edu.autograd.ops.reductions import add_up
-from tinygrad_edu.autograd.tensor import Tensor, make_tensor, private_copy
-from tinygrad_edu.inputs import float_dtype
+from tinygrad_edu.autograd.tensor import Tensor, make_tensor
+from tinygrad_edu.inputs import as_floats, float_dtype
 from tinygrad_edu.nn.module import Module, is_predicting
 
 Seed = Any  # None, an integer or a NumPy Generator
@@ -41,9 +41,9 @@ def activation_name(name: Any) -> str:
 
 
 def _product(a: Any, b: Any) -> Any:
-    if type(a) is type(b) is np.ndarray:
-        return b.T.dot(a.T).T if is_tall(len(a), b.shape[1]) else a.dot(b)
-    return a @ b
+    if type(a) is not np.ndarray:
+        return a @ b
+    return b.T.dot(a.T).T if len(a) > 32 and is_tall(len(a), b.shape[1]) else a.dot(b)
 
 
 def _linear(X: Any, W: Any, b: Any) -> Any:
@@ -96,12 +96,10 @@ class Linear(Module):
     def forward(self, X: Any) -> Tensor:
         W = self.weight._value
         if not isinstance(X, Tensor):
-            X = make_tensor(as_rows(private_copy(X, W.dtype, "X"), len(W)))
+            X = make_tensor(as_rows(as_floats(X, W.dtype, "X"), len(W)).copy())
             X.name = "x"
-        elif X._value.shape[1:] != W.shape[:1]:
-            X = as_rows(X, len(W))
-        if X._value.dtype != W.dtype:
-            X = X.astype(W.dtype)
+        elif X._value.ndim != 2 or X._value.shape[1] != len(W) or X._value.dtype != W.dtype:
+            X = as_rows(X if X.dtype == W.dtype else X.astype(W.dtype), len(W))
         return linear.apply((X, self.weight, self.bias))
 
     def __repr__(self) -> str:

@@ -23,7 +23,7 @@ from tinygrad_edu.autograd.ops.activations import (
     total,
 )
 from tinygrad_edu.autograd.ops.queries import checked
-from tinygrad_edu.autograd.ops.reductions import Axis, spread
+from tinygrad_edu.autograd.ops.reductions import Axis, add_up, spread
 from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.nn import probabilities, targets
 
@@ -34,7 +34,7 @@ def _loss_op(name: str, loss: Formula, *slopes: Formula) -> Op:
     """One op for a whole loss, from its value at each entry and its slope for each input."""
 
     def forward(*inputs: Any, axis: Axis, count: int) -> Any:
-        return np.add.reduce(loss(*inputs), axis) / count
+        return add_up(loss(*inputs), axis) / count
 
     def rule_for(slope: Formula) -> Formula:
         def rule(g: Any, output: Any, *inputs: Any, axis: Axis, count: int) -> Any:
@@ -79,8 +79,8 @@ _perceptron_criterion = _loss_op(
 )
 _binary_cross_entropy = _loss_op(
     "binary_cross_entropy",
-    lambda y, t: (t - 1) * np.log1p(-y) - t * np.log(y),
-    lambda y, t: (y - t) / (y * (1 - y)),
+    lambda y, t: (t - 1.0) * np.log1p(-y) - t * np.log(y),
+    lambda y, t: (y - t) / (y * (1.0 - y)),
     lambda y, t: np.log1p(-y) - np.log(y),
 )
 _cross_entropy = _loss_op(
@@ -109,7 +109,8 @@ def _summing(reduction: str, y: Tensor, flat_is_one_item: bool = False) -> dict[
     if reduction == "mean":
         return {"axis": None, "count": 1 if one_item else shape[0]}
     if reduction == "none":
-        return {"axis": None if one_item else tuple(range(1, len(shape))), "count": 1}
+        within_item = 1 if len(shape) == 2 else tuple(range(1, len(shape)))
+        return {"axis": None if one_item else within_item, "count": 1}
     raise ValueError(f'reduction must be "sum", "mean" or "none", but got {reduction!r}.')
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from numpy.typing import DTypeLike
 from tinygrad_edu.autograd.tensor import Tensor, next_order
 from tinygrad_edu.inputs import Array, as_floats
 from tinygrad_edu.nn.layers import ACTIVATIONS, Dropout, Linear, Seed, activation_name, as_rows
-from tinygrad_edu.nn.module import Module, mark_scope, predicting
+from tinygrad_edu.nn.module import Module, predicting
 
 PREDICT_ENTRIES = 2**16  # predict works on about this many values at a time, to stay in the cache
 
@@ -109,16 +110,14 @@ class MLP(Module):
     def run(self, X: Any) -> Run:
         """The forward pass, with every layer's sums and outputs."""
         sums, activations = [], []
-        depth = len(self.hidden)
-        for i, layer in enumerate(self.layers):
-            start, is_hidden = next_order(), i < depth
-            h = layer.forward(X)
-            X = a = ACTIVATIONS[self.hidden[i] if is_hidden else self.output](h)
-            number = i + 1 if depth > 1 else ""
-            a.name, h.name = (f"a{number}", f"h{number}") if is_hidden else ("y", "z")
-            if is_hidden and self.dropouts:
+        for i, (function, h_name, a_name, label) in enumerate(_plan(*self.hidden, self.output)):
+            start = next_order()
+            h = self.layers[i].forward(X)
+            X = a = function(h)
+            a.name, h.name = a_name, h_name
+            if i < len(self.dropouts):
                 X = self.dropouts[i].forward(a)
-            mark_scope(X, f"layer {i + 1}", start)
+            X.scopes += ((label, start),)
             sums.append(h)
             activations.append(a)
         return Run(X, sums, activations)
@@ -152,6 +151,14 @@ class MLP(Module):
     def __repr__(self) -> str:
         hidden = self.hidden[0] if len(set(self.hidden)) == 1 else self.hidden
         return f"MLP({self.sizes}, hidden={hidden!r}, output={self.output!r})"
+
+
+@cache
+def _plan(*names: str) -> list[tuple[Callable[[Tensor], Tensor], str, str, str]]:
+    """Each layer's activation, and what pictures call its sums, its outputs and the layer."""
+    numbers = [""] if len(names) == 2 else range(1, len(names))
+    symbols = [*((f"h{i}", f"a{i}") for i in numbers), ("z", "y")]
+    return [(ACTIVATIONS[name], *symbols[i], f"layer {i + 1}") for i, name in enumerate(names)]
 
 
 def _rows(bias_input: float, bias_row: str) -> tuple[int, slice]:

@@ -26,12 +26,6 @@ def predicting() -> Iterator[None]:
         is_predicting.reset(token)
 
 
-def mark_scope(output: Any, label: str, start: int) -> None:
-    """Note, for pictures, that the nodes made from order `start` up to `output` are one layer."""
-    if isinstance(output, Tensor) and output.inputs and output.order > start:
-        output.scopes += ((label, start),)
-
-
 class Module:
     """A network or a part of one. A subclass keeps its layers as attributes and gives `forward`.
 
@@ -55,7 +49,8 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         start = next_order()
         output = self.forward(*args, **kwargs)
-        mark_scope(output, type(self).__name__, start)
+        if isinstance(output, Tensor) and output.order > start:
+            output.scopes += ((type(self).__name__, start),)  # pictures box these nodes
         return output
 
     def predict(self, X: Any) -> Array:

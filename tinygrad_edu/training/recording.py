@@ -16,6 +16,15 @@ from tinygrad_edu.training.job import Job
 from tinygrad_edu.training.optimizers import Snapshot
 
 
+class _Setting(Tensor):
+    """A setting that is not 0. `if self.momentum:` is then right at whatever value it is given."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return True
+
+
 class Learner:
     """What training changes, as one flat list: the weights, and then the optimizer's state."""
 
@@ -24,7 +33,9 @@ class Learner:
         self.before = Snapshot.of(job.optimizer)
         reached = set(job.net.parameters())
         self.params = [p for p in self.optimizer.params if p in reached]
-        self.states = [self.optimizer.state_of(p) for p in self.params]
+        self.states = [
+            job.optimizer.state.get(p) or job.optimizer.start(p._value) for p in self.params
+        ]
 
     def start(self) -> list[Any]:
         """The list as it is before training."""
@@ -50,7 +61,7 @@ class Learner:
         optimizer = copy.copy(self.optimizer)
         for name in optimizer.settings:
             if (value := getattr(optimizer, name)) or name == "lr":
-                setattr(optimizer, name, graph.input(self.job.X.dtype.type(value)))
+                setattr(optimizer, name, graph.input(self.job.X.dtype.type(value), kind=_Setting))
         return optimizer
 
     def snapshot(self, values: Sequence[Any]) -> Snapshot:

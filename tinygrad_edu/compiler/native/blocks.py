@@ -9,9 +9,10 @@ from typing import NamedTuple
 VECTOR_BYTES = 32  # one register
 BLOCK_REGISTERS = 32  # the most that one column of a block fills, to stay in the cache
 BLAS_BLOCK = 1024  # the most items in a block where BLAS multiplies
-BLAS_FROM = 50_000, 1_500_000  # weights in one matrix, and that times the items of a block
-SHARES_FROM = 48, 200_000  # items in a batch, and multiplications in a step
-NODE_COST = 20  # an activation and its slope take as long as this many multiplications
+BLAS_FROM = 32_768, 1_500_000  # weights in one matrix, and that times the items of a block
+# Times, counted in multiplications: a node's activation and slope; sending a weight to another
+# core and its gradient back; and handing over a share.
+NODE_COST, WEIGHT_COST, SHARE_COST = 30, 160, 60_000
 
 
 class Blocks(NamedTuple):
@@ -35,10 +36,9 @@ def choose_blocks(
         return Blocks(size, use_blas=True)
     if batch < 3:
         return Blocks(batch)
-    work = sum(
-        3 * math.prod(shape) if shape[1:] else NODE_COST * math.prod(shape) for shape in shapes
-    )
-    shares = 2 if can_share and batch >= SHARES_FROM[0] and batch * work >= SHARES_FROM[1] else 1
+    weights, nodes = (sum(math.prod(s) for s in shapes if len(s) == ndim) for ndim in (2, 1))
+    saved = batch * (2.5 * weights + NODE_COST * nodes) / 2
+    shares = 2 if can_share and saved > WEIGHT_COST * weights + SHARE_COST else 1
     # A block is whole registers, so the last may be padded. Take the size with the least work.
     lanes, items = VECTOR_BYTES // itemsize, math.ceil(batch / shares)
     sizes = [4, *(lanes * n for n in range(1, BLOCK_REGISTERS + 1) if n < 16 or n % 2 == 0)]

@@ -24,7 +24,7 @@ from tinygrad_edu.compiler.native.plan import (
 )
 from tinygrad_edu.compiler.native.vectors import INDEX, Code, Index, Vector, join
 
-REGISTERS_AT_ONCE = 2  # independent work hides the time that each instruction takes
+REGISTERS_AT_ONCE = 4  # independent work hides the time that each instruction takes
 
 
 def _comparison(test: str) -> Callable[[Vector, Vector], Vector]:
