@@ -95,7 +95,8 @@ FEATURES = {
     ),
     "a loop over rows": op("rows([r * r for r in a])", sizes=(8, 5000)),
     "grad": derivative(
-        "xp.sum(xp.tanh(x @ c) ** 2)", "tg.grad(f)(v)", "torch.func.grad(f)(x)", "jax.grad(f)(x)", SIZES
+        "xp.sum(xp.tanh(x @ c) ** 2)", "tg.grad(f)(v)", "torch.func.grad(f)(x)",
+        "jax.grad(f)(x)", SIZES,
     ),
     "jvp": derivative(
         "xp.tanh(x @ c)", "tg.jvp(f, (v,), (v,))", "torch.func.jvp(f, (x,), (x,))",
@@ -152,7 +153,8 @@ FEATURES = {
         f"ax=new()).ax_; ax.scatter(*X.T, c=labels); ax{DRAW}",
         f"{PLOT}\nfrom sklearn.inspection import DecisionBoundaryDisplay as Display\n"
         "from sklearn.linear_model import LogisticRegression\n"
-        "X = A[:, :2] + labels[:, None]; model = LogisticRegression().fit(X, labels)", (100, 10_000),
+        "X = A[:, :2] + labels[:, None]; model = LogisticRegression().fit(X, labels)",
+        (100, 10_000),
     ),
 }  # fmt: skip
 

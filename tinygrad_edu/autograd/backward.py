@@ -56,7 +56,7 @@ def backpropagate(
         elif op.name == "where":
             behind_where.update(node.inputs)
 
-        i = -1
+        i = -1  # enumerate would add a tenth to the time of a scalar op
         for parent in node.inputs:
             i += 1
             if not parent._tracked or parent.order < oldest:

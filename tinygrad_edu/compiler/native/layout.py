@@ -14,8 +14,11 @@ _SIZES = ["items", "validation_items", "batch", "block", "round_items", "shares"
 _WORKSPACE = ["weights", "kept", "gradients_from"]  # in entries
 _ONE_CALL = ["epochs", "blocks_left", "shuffled", "is_mean"]
 _PROGRESS = ["epoch", "validating", "position", "middle", "stop"]  # the next call goes on here
+# `training` and `validation` lead to the addresses of their data arrays. `noise` has, for each
+# dropout layer, its generator's address and its array's offset, columns and two strides.
+_ADDRESSES = ["training", "validation", "orders", "rows", "second_rows", "noise"]
 JOB = np.dtype(
-    [(name, np.int64) for name in (*_SIZES, *_WORKSPACE, *_ONE_CALL, *_PROGRESS)]
-    + [(name, np.float64) for name in ("scale", "second_loss", "second_right")],
+    [(name, np.int64) for name in (*_SIZES, *_WORKSPACE, *_ONE_CALL, *_PROGRESS, *_ADDRESSES)]
+    + [(name, np.float64) for name in ("scale", "loss", "right", "second_loss", "second_right")],
     align=True,
 )

@@ -21,7 +21,7 @@ from tinygrad_edu.inputs import Array
 
 WORK_PER_CALL = 2**30  # about this many multiplications pass before Python can answer Ctrl-C
 BLOCKS_PER_ROUND = 32  # a larger batch takes several rounds, and a call can end after any round
-_Loop = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 14, ctypes.c_int64)
+_Loop = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 9, ctypes.c_int64)
 
 
 class Machine:
@@ -49,7 +49,8 @@ class Machine:
         if step.blocks.use_blas:
             _link_blas(plan.dtype)
         self._step = cache.load(plan.signature(), lambda: _write_step(plan))
-        self._loop = _Loop(cache.load(f"loop {plan.dtype}", lambda: _write_loop(plan.dtype)))
+        self._share, run = (_load_loop(name, plan.dtype) for name in ("share", "run"))
+        self._loop = _Loop(run)
 
         # Machine code is given bare addresses, so the objects behind them are held here.
         self._data = [[np.require(x, plan.dtype, ["C", "A"]) for x in arrays] for arrays in sets]
@@ -86,10 +87,12 @@ class Machine:
         order = _integers([] if orders is None else orders)
         flag = _integers([layout.FREE] * 32)[16:]  # on a cache line of its own
         rows = np.empty((2, int(job["block"]) + layout.ALIGNMENT), np.int64)
-        arrays = [self.memory, self._second, *self._addresses, order, *rows, self._noise, flag]
+        names = "training", "validation", "orders", "rows", "second_rows", "noise"
+        for name, array in zip(names, [*self._addresses, order, *rows, self._noise], strict=True):
+            job[name] = array.ctypes.data
         draw = self._bits[0].ctypes.next_double if self._bits else None
-        arguments = [job.ctypes.data, self._step, draw]
-        arguments += [x.ctypes.data for x in (*arrays, scores, snapshots)]
+        arguments = [job.ctypes.data, self._share, self._step, draw]
+        arguments += [x.ctypes.data for x in (self.memory, self._second, flag, scores, snapshots)]
         is_helped = may_help and job["shares"] == 2 and _has_spare_core()
         with _helper(lambda _: self._loop(*arguments, True), flag, is_helped):
             while job["epoch"] < epochs:
@@ -130,10 +133,13 @@ def _write_step(plan: Plan) -> str:
     return write_step(plan)
 
 
-def _write_loop(dtype: np.dtype[Any]) -> str:
-    from tinygrad_edu.compiler.native.loop import write_loop
+def _load_loop(name: str, dtype: np.dtype[Any]) -> int:
+    def write() -> str:
+        from tinygrad_edu.compiler.native.loop import write_loop
 
-    return write_loop(dtype)
+        return write_loop(name, dtype)
+
+    return cache.load(f"{name} {dtype}", write, speed_level=0)  # Numba has optimised it
 
 
 def _link_blas(dtype: np.dtype[Any]) -> None:

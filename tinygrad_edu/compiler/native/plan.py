@@ -159,7 +159,7 @@ class Plan:
                     free[as_matrix(x.shape)].append(self._places[x])
         # Room for one operand of a product, copied into the order that the product needs.
         pairs = [[x.shape for x in kernel.product.inputs] for kernel in kernels if kernel.product]
-        own = [(a, b) for a, b in pairs if not self.step.blocks.calls_blas(*a, b[1])]
+        own = [(a, b) for a, b in pairs if not self.step.blocks.calls_blas(a[0], a[1], b[1])]
         sizes = [math.prod(shape) for pair in own for shape in pair]
         self.scratch = self.allocate((1, max(sizes, default=1))).offset
 

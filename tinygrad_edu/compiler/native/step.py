@@ -18,7 +18,7 @@ Assignment = tuple[Node, Node]  # a value that lasts from block to block, and wh
 class Step:
     """A batch is worked through in blocks of a fixed size, so one program serves every batch.
 
-    A block that is not full repeats its last item, and `count` tells the graph to ignore those.
+    A block that is not full repeats its first item, and `count` tells the graph to ignore those.
     """
 
     data: list[Node]  # the block's rows of X, of T, and of the weights if there are any
