@@ -72,7 +72,7 @@ def outcome(net, X, T, routes, optimizer=OPTIMIZERS[0], chosen=slice(None), **op
         )
         assert backend in (h.backend, "auto")
         figures += [h.train_loss, h.val_loss, h.train_accuracy, h.val_accuracy, h.best_epoch]
-    states = [x for p in optimizer.params for x in optimizer.state_of(p)]
+    states = [x for p in optimizer.params for x in optimizer.state.get(p, ())]
     return [*(p.numpy() for p in net.parameters()), *states, *figures]
 
 
@@ -123,7 +123,7 @@ def test_every_loss_also_where_the_outputs_saturate(output, loss):
         ([1, 17, 3], 2, np.float32, (2, False, False, 1)),
         ([3, 5, 2], 7, np.float64, (8, True, False, 1)),
         ([2, 3, 2], 301, np.float64, (104, True, False, 1)),
-        ([20, 31, 3], 101, np.float32, (56, True, False, 2)),
+        ([20, 31, 3], 201, np.float32, (104, True, False, 2)),
         ([230, 221, 3], 37, np.float64, (37, False, True, 1)),
         ([230, 221, 1], 1101, np.float32, (551, False, True, 1)),
     ],
@@ -139,7 +139,8 @@ def test_every_way_to_cut_a_batch(sizes, batch, dtype, path):
 
 def test_the_helper_thread_changes_no_bit(monkeypatch):
     net, results = nn.MLP([20, 31, 3], "tanh", seed=0, dtype=np.float32), []
-    options = {"batch_size": 101, "optimizer": OPTIMIZERS[1], "l2": 0.01, "epochs": 20}
+    options = {"batch_size": 201, "optimizer": OPTIMIZERS[1], "l2": 0.01, "epochs": 20}
+    assert choose_blocks([p.shape for p in net.parameters()], 201, 4, True).shares == 2
     for has_core in (lambda: True, lambda: False):
         monkeypatch.setattr(machine, "_has_spare_core", has_core)
         results.append(outcome(net, *data(250, 20, 3), ["native"], **options))

@@ -95,7 +95,7 @@ def _record(job: Job, learner: Learner, arrays: list[Array]) -> tuple[Step, list
         return where(learns != 0, dropout_mask(noise[-1], layer.p), 1)
 
     graph = Graph({**expansions(), "dropout_mask": mask}, record_shapes)
-    data = [graph.input(np.repeat(x[:1], size, axis=0).astype(dtype)) for x in arrays]
+    data = [graph.input(np.repeat(x[:1], size, axis=0)) for x in arrays]
     count, scale, learns = given = [graph.input(dtype.type(1)) for _ in range(3)]
     old, params = learner.inputs(graph), learner.params
     with recording(job):

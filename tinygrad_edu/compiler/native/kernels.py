@@ -13,15 +13,8 @@ from llvmlite import ir
 
 from tinygrad_edu.compiler.graph import Node
 from tinygrad_edu.compiler.native import elementary, layout, products
-from tinygrad_edu.compiler.native.plan import (
-    REDUCTIONS,
-    Kernel,
-    Place,
-    Plan,
-    added_product,
-    is_number,
-    is_view,
-)
+from tinygrad_edu.compiler.native.fusion import REDUCTIONS, Kernel, added_product, is_view
+from tinygrad_edu.compiler.native.plan import Place, Plan, is_number
 from tinygrad_edu.compiler.native.vectors import INDEX, Code, Index, Vector, join
 
 REGISTERS_AT_ONCE = 4  # independent work hides the time that each instruction takes
@@ -91,7 +84,8 @@ def write_step(plan: Plan) -> str:
         with b.if_then(b.icmp_signed(test, task, INDEX(value))):
             for k, node in enumerate(plan.step.data if kernels is plan.parts[0] else []):
                 block = plan.place(node) if len(node.shape) > 1 else plan.place(node).T
-                _gather(code, block, b.load(code.after(addresses, k, INDEX), typ=pointer), rows)
+                source = b.load(code.after(addresses, k, INDEX), typ=pointer)
+                _gather(code, block, source, rows, INDEX if node.dtype.kind == "i" else code.float)
             for kernel in kernels:
                 _write_kernel(code, plan, kernel)
             for target, node in copies:
@@ -100,15 +94,16 @@ def write_step(plan: Plan) -> str:
     return str(module)
 
 
-def _gather(code: Code, block: Place, source: ir.Value, rows: ir.Value) -> None:
-    """Copy the chosen rows of a data array into the block."""
+def _gather(code: Code, block: Place, source: ir.Value, rows: ir.Value, kind: ir.Type) -> None:
+    """Copy the chosen rows of a data array, whose entries are of this `kind`, into the block."""
     b, (items, columns) = code.builder, block.shape
     across_items = block.strides[0] == 1
     for i, count in code.steps(items, code.lanes if across_items else 1):
         numbers = [code.after(code.after(rows, i, INDEX), k, INDEX) for k in range(count)]
-        starts = [code.after(source, b.mul(b.load(n, typ=INDEX), INDEX(columns))) for n in numbers]
+        offsets = [b.mul(b.load(number, typ=INDEX), INDEX(columns)) for number in numbers]
+        starts = [code.after(source, offset, kind) for offset in offsets]
         for j, width in code.steps(columns, code.lanes):
-            read = [code.read(code.after(start, j), width) for start in starts]
+            read = [code.read(code.after(start, j, kind), width, kind) for start in starts]
             if not across_items:
                 code.store(block, i, j, read[0])
                 continue

@@ -53,7 +53,10 @@ class Machine:
         self._loop = _Loop(run)
 
         # Machine code is given bare addresses, so the objects behind them are held here.
-        self._data = [[np.require(x, plan.dtype, ["C", "A"]) for x in arrays] for arrays in sets]
+        self._data = [
+            [np.require(x, node.dtype, ["C", "A"]) for x, node in zip(xs, step.data, strict=False)]
+            for xs in sets
+        ]
         self._addresses = [_integers([x.ctypes.data for x in arrays]) for arrays in self._data]
         self._bits = [generator.bit_generator for generator in generators]
         self._noise = _integers(

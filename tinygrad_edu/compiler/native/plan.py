@@ -1,10 +1,9 @@
-"""Where each value of a step lives in memory, and which ops share a loop."""
+"""Where each value of a step lives in memory."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,16 +11,9 @@ import numpy as np
 from tinygrad_edu.autograd.graph import nodes_behind
 from tinygrad_edu.compiler.graph import Node
 from tinygrad_edu.compiler.native import layout
+from tinygrad_edu.compiler.native.fusion import Kernel, as_matrix, fuse, is_view
 from tinygrad_edu.compiler.native.layout import ALIGNMENT
 from tinygrad_edu.compiler.native.step import Assignment, Step
-
-REDUCTIONS = {"sum", "max"}
-
-
-def as_matrix(shape: tuple[int, ...]) -> tuple[int, int]:
-    """A scalar or a vector counts as one row, as in broadcasting."""
-    rows, columns = (1, 1, *shape)[-2:]
-    return rows, columns
 
 
 class Place(NamedTuple):
@@ -44,31 +36,6 @@ class Place(NamedTuple):
     def moved(self, i: int, j: int = 0) -> Place:
         """The same matrix, seen from entry (i, j)."""
         return self._replace(offset=self.offset + i * self.strides[0] + j * self.strides[1])
-
-
-@dataclass(eq=False)
-class Kernel:
-    """One loop nest. It stores `root`, and computes the `fused` nodes on the way, in registers."""
-
-    root: Node
-    shape: tuple[int, int]  # what it loops over
-    fused: set[Node] = field(default_factory=set)
-    product: Node | None = None  # a matrix product: the root, or fused into it
-
-    def reads(self) -> set[Node]:
-        return {x for node in (self.root, *self.fused) for x in node.inputs} - self.fused
-
-
-def is_view(node: Node) -> bool:
-    """Whether a node is its input's memory, read in another way."""
-    if node.kind in REDUCTIONS:
-        return math.prod(node.shape) == math.prod(node.inputs[0].shape)
-    return node.kind in ("transpose", "reshape", "broadcast_to")
-
-
-def is_product(node: Node) -> bool:
-    """With one item, XᵀΔ sums nothing, and is done entry by entry."""
-    return node.kind == "matmul" and node.inputs[0].shape[1] > 1
 
 
 def is_number(node: Node) -> bool:
@@ -105,7 +72,7 @@ class Plan:
             [penalty, *self._targets(step.after_batch)],
         ]
         self.nodes = nodes_behind(node for part in results for _, node in part)
-        kernels = _fuse(self.nodes, {node for part in results for _, node in part})
+        kernels = fuse(self.nodes, {node for part in results for _, node in part})
         self.parts: list[list[Kernel]] = []
         self.copies: list[list[tuple[Place, Node]]] = []  # made at the end of each part
         for part in results:
@@ -200,13 +167,8 @@ class Plan:
     def signature(self) -> str:
         """All that the machine code depends on."""
         number = {node: i for i, node in enumerate(self.nodes)}
-        lines: list[Any] = [
-            self.dtype,
-            self.step.blocks.by_column,
-            self.step.blocks.use_blas,
-            self.scratch,
-        ]
-        lines += [[self._places.get(node) for node in self.step.data]]
+        lines: list[Any] = [self.step.blocks, self.scratch]
+        lines += [[(node.dtype, self._places.get(node)) for node in self.step.data]]
         lines += [[(place, number[node]) for place, node in part] for part in self.copies]
         lines += [[number[kernel.root] for kernel in part] for part in self.parts]
         for node in self.nodes:
@@ -226,45 +188,3 @@ class Plan:
 
 def _scalar(offset: int) -> Place:
     return Place.dense(offset, (1, 1))
-
-
-def _fuse(nodes: list[Node], results: set[Node]) -> list[Kernel]:
-    """From the results backwards: an op joins the loop that uses it, if only one loop does."""
-    users: dict[Node, set[Kernel | None]] = defaultdict(set)  # None: it must be in memory
-    kernels = []
-    for node in reversed(nodes):
-        if not node.op:
-            continue
-        kernel = next(iter(users[node])) if len(users[node]) == 1 and node not in results else None
-        if is_view(node):
-            kernel = None
-        elif kernel and _can_join(kernel, node):
-            kernel.fused.add(node)
-        else:
-            looped = node.inputs[0] if node.kind in REDUCTIONS else node
-            kernel = Kernel(node, as_matrix(looped.shape))
-            kernels.append(kernel)
-        if kernel and is_product(node):
-            kernel.product, kernel = node, None
-        for x in node.inputs:
-            users[x].add(kernel)
-    return kernels[::-1]
-
-
-def _can_join(kernel: Kernel, node: Node) -> bool:
-    if as_matrix(node.shape) != kernel.shape or node.kind in REDUCTIONS:
-        return False
-    return not is_product(node) or added_product(kernel.root, node) is not None
-
-
-def added_product(root: Node, product: Node) -> tuple[Node | None, Node] | None:
-    """(alpha, C) if root is C + alpha * product, which costs no more than the product alone."""
-    if root.kind != "add":
-        return None
-    for term, C in (root.inputs, root.inputs[::-1]):
-        if not C.op and C.shape == product.shape:
-            if term is product:
-                return None, C
-            if term.kind == "multiply" and term.inputs[1] is product and not term.inputs[0].shape:
-                return term.inputs[0], C
-    return None

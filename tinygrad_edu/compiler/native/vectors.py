@@ -58,9 +58,13 @@ class Code:
         entries = INDEX(entries) if isinstance(entries, int) else entries
         return self.builder.gep(pointer, [entries], True, source_etype=kind or self.float)
 
-    def read(self, pointer: ir.Value, width: int) -> Vector:
-        kind = ir.VectorType(self.float, width)
-        return Vector(self, self.builder.load(pointer, typ=kind, align=self.dtype.itemsize))
+    def read(self, pointer: ir.Value, width: int, kind: ir.Type | None = None) -> Vector:
+        """Some floats or, if `kind` is INDEX, some integers turned into floats."""
+        b, floats = self.builder, ir.VectorType(self.float, width)
+        if kind is INDEX:
+            integers = b.load(pointer, typ=ir.VectorType(INDEX, width), align=8)
+            return Vector(self, b.sitofp(integers, floats))
+        return Vector(self, b.load(pointer, typ=floats, align=self.dtype.itemsize))
 
     def load(self, place: Place, i: Index, j: Index, width: int) -> Vector:
         """`width` entries of row i, from column j on."""
