@@ -36,7 +36,7 @@ def test_clean_floats_need_no_memory(dtype, view):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert np.shares_memory(table, X)
-    assert peak < table.size / 4
+    assert peak < table.size / 2  # a mask would take table.size bytes; NumPy 2.0 buffers 128 kB
 
 
 @pytest.mark.parametrize(
