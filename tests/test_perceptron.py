@@ -119,7 +119,7 @@ def test_it_says_that_classes_are_inseparable_and_keeps_its_best_weights(X, t):
     with pytest.warns(ConvergenceWarning, match="Class 1 is not linearly separable.* 1 of 4"):
         model = Perceptron().fit(X, t)
     assert not model.converged_
-    assert np.mean(model.predict(X) == t) == 0.75
+    assert model.score(X, t) == np.mean(model.predict(X) == t) == 0.75
 
 
 @pytest.mark.parametrize("binary", [True, False])
@@ -129,6 +129,15 @@ def test_overlapping_classes_end_soon_with_a_useful_model(binary):
         model = Perceptron().fit(data.X_train + 1000, data.t_train)
     assert model.n_epochs_ < 50
     assert np.mean(model.predict(data.X_val + 1000) == data.t_val) > 0.65
+
+
+def test_slow_features_are_left_in_mid_epoch_but_never_in_the_last():
+    random = np.random.default_rng(0)
+    X, t = random.integers(-4, 5, (3000, 3)), random.choice([-1, 1], 3000)
+    with pytest.warns(ConvergenceWarning):
+        one, two = (Perceptron(epochs=k, record=10**4).fit(X, t).updates_ for k in (1, 2))
+    assert len(one) == len(by_hand(X, t, 1, -1, 1)) > 1000
+    assert sum(update.basis == 0 for update in two) == 1000
 
 
 def test_an_epoch_limit_is_not_blamed_on_the_data():

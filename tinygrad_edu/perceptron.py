@@ -21,6 +21,7 @@ import numpy as np
 from tinygrad_edu import checks
 from tinygrad_edu.data import StandardScaler
 from tinygrad_edu.inputs import Array
+from tinygrad_edu.metrics import accuracy
 
 _PLAIN_EPOCHS = 1000  # the default limit without rescaling
 _ROUND_UPDATES, _ROUND_EPOCHS = 1000, 100  # when to give up on a basis
@@ -140,6 +141,10 @@ class Perceptron:
         labels: Array = self.classes_.take(z >= 0 if z.ndim == 1 else z.argmax(axis=1))
         return labels
 
+    def score(self, X: Any, t: Any) -> float:
+        """The accuracy of `predict(X)` against the labels `t`."""
+        return accuracy(t, self.predict(X))
+
 
 def _with_bias(table: Array, bias_input: float) -> Array:
     inputs = np.empty((len(table), table.shape[1] + 1))
@@ -159,18 +164,19 @@ def _sums(X: Array, w: Array, bias_input: float) -> Array:
     return z
 
 
-def _epoch(w: Array, signed: Array, needed: Array, item: int) -> list[int]:
+def _epoch(w: Array, signed: Array, needed: Array, item: int, most: float) -> list[int]:
     """The perceptron rule, from a misclassified `item` to the last row. Returns the mistakes.
 
     The rows of `signed` are η t φ(x), so an item is wrong where its product with w is below
     `needed`. Weights change only at a mistake, so the next is found a block of items at a time.
+    The epoch is cut short after the `most` mistakes.
     """
     mistakes, n = [], len(signed)
     while True:
         w += signed[item]
         mistakes.append(item)
         start, size = item + 1, 32
-        while start < n:
+        while start < n and len(mistakes) < most:
             wrong = signed[start : start + size].dot(w) < needed[start : start + size]
             offset = wrong.tobytes().find(1)  # the first True, or -1
             if offset >= 0:
@@ -204,12 +210,12 @@ class _Run:
         stretch, random = np.eye(phi.shape[1]), np.random.default_rng(0)
         while not (self._done() or self.inseparable or self.basis == _MOST_ROUNDS):
             self.basis += 1
-            signed = self.t * phi @ stretch
-            lengths = np.linalg.norm(signed, axis=1, keepdims=True)
-            signed /= lengths  # a row's length has no bearing on which side of w it lies
+            signed = phi @ stretch
+            lengths = np.sqrt(np.vecdot(signed, signed))[:, None]
+            signed *= self.t / lengths  # a row's length has no bearing on which side of w it lies
             order = random.permutation(n)  # data sorted by class would be slow
             back = (to_inputs @ stretch).dot
-            mistakes, mean = self._round(signed[order], order, back)
+            mistakes, mean = self._round(signed.take(order, axis=0), order, back)
             if self.errors:
                 rows, counts = np.unique(mistakes, return_counts=True)
                 self.inseparable = _cancel(self.t[rows] * phi[rows] / lengths[rows], counts)
@@ -240,9 +246,13 @@ class _Run:
         w, total = np.zeros((2, signed.shape[1]))
         wrong = ~self.positive
         mistakes: list[int] = []
+        enough = max(_ROUND_UPDATES, 20 * len(w)) if self.settings.rescale else math.inf
         for epochs in count(1):
+            # Slow features as given are left at once, unless no epoch remains for better ones.
+            can_leave = self.basis == 0 and self.epoch + 1 < self.last_epoch
+            most = enough if can_leave else math.inf
             before = w.copy()
-            steps = _epoch(w, signed, needed, int(wrong[order].argmax()))
+            steps = _epoch(w, signed, needed, int(wrong[order].argmax()), most)
             for step in steps[: self.settings.record - len(self.updates)]:
                 before += signed[step]
                 item = int(order[step])
@@ -253,7 +263,7 @@ class _Run:
             if self.settings.rescale:
                 mistakes += steps
                 total += w - np.dot(steps, signed[steps]) / len(signed)
-            slow = len(mistakes) >= max(_ROUND_UPDATES, 20 * len(w)) or epochs >= _ROUND_EPOCHS
+            slow = len(mistakes) >= enough or epochs >= _ROUND_EPOCHS
             if self._done() or (slow and self.settings.rescale):
                 break
         return order[mistakes], total / epochs
@@ -272,8 +282,10 @@ def _standardized(inputs: Array) -> tuple[Array, Array]:
     """φ = inputs @ B, and B, for standardized features without the directions that no item uses."""
     scaler = StandardScaler().fit(inputs[:, 1:])
     scaled = _with_bias(scaler.transform(inputs[:, 1:]), 1)
-    _, sizes, axes = np.linalg.svd(np.linalg.qr(scaled, mode="r"), full_matrices=False)
-    axes = axes[sizes > 1e-13 * sizes[0]].T
+    squares, axes = np.linalg.eigh(scaled.T @ scaled)
+    if squares[0] < 1e-8 * squares[-1]:  # squaring is quick, but cannot tell small from nothing
+        _, sizes, axes = np.linalg.svd(np.linalg.qr(scaled, mode="r"), full_matrices=False)
+        axes = axes[sizes > 1e-13 * sizes[0]].T
     slopes = axes[1:] / scaler.scale_[:, None]
     return scaled @ axes, np.vstack([(axes[0] - scaler.mean_ @ slopes) / inputs[0, 0], slopes])
 

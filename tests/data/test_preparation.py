@@ -2,10 +2,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import preprocessing
+from sklearn import linear_model, model_selection, pipeline, preprocessing
 
 from tinygrad_edu.checks import label_vector
 from tinygrad_edu.data import StandardScaler, one_hot, split
+
+
+def test_scaler_is_a_step_for_scikit_learns_pipelines():
+    X = np.random.default_rng(0).normal(5, [1, 100], (20, 2))
+    ours, theirs = (
+        model_selection.cross_val_predict(
+            pipeline.make_pipeline(scaler, linear_model.Ridge()), X, X[:, 0], cv=2
+        )
+        for scaler in (StandardScaler(), preprocessing.StandardScaler())
+    )
+    assert_allclose(ours, theirs)
 
 
 def test_scaler_matches_scikit_learn_and_leaves_its_input_alone():

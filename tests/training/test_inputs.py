@@ -166,7 +166,7 @@ def test_bad_values_are_refused_before_any_step(arguments, message, monkeypatch)
     ("net", "T", "options", "message"),
     [
         (nn.MLP([2, 3]), t, {}, 'output="softmax"'),
-        (nn.MLP([2, 1]), WORDS, {}, "text"),
+        (nn.MLP([2, 1]), WORDS, {}, 'text in row 0.*output="softmax"'),
         (nn.MLP([2, 1]), t, {"class_weight": "balanced"}, "sample_weight"),
         (nn.MLP([2, 1], output="sigmoid"), t, {}, "between 0 and 1"),
         (nn.MLP([2, 1], output="softmax"), t == 1, {}, "binary_cross_entropy"),

@@ -102,6 +102,22 @@ def test_a_weight_that_the_loss_does_not_show_may_diverge_too(epochs):
     assert all(np.isfinite(p.data).all() for p in net.parameters())
 
 
+@pytest.mark.parametrize("backend", ["eager", "numpy"])
+@pytest.mark.parametrize("options", [{"lr": 1e9}, {"lr": 1e200}, {"lr": 5, "batch_size": 1}])
+def test_the_very_last_epoch_may_diverge_with_finite_weights(options, backend):
+    net = nn.MLP([1, 1], seed=0)
+    before = net.predict(X)
+    with pytest.raises(DivergenceError, match="epoch 1"):
+        fit(net, X, t, epochs=1, shuffle=False, backend=backend, **options)
+    assert np.array_equal(net.predict(X), before)
+
+
+def test_huge_weights_that_fit_huge_targets_are_kept():
+    net = nn.MLP([1, 1], seed=0)
+    fit(net, [-1, 1], [-1e9, 1e9], lr=1, epochs=1)  # one step solves it
+    assert net.predict([2]).item() == pytest.approx(2e9)
+
+
 def test_divergence_also_resets_the_optimizer():
     net = nn.MLP([1, 1], seed=0)
     optimizer = tg.optim.SGD(net.parameters(), 5, momentum=0.9)

@@ -25,8 +25,11 @@ class StandardScaler:
     [[2.0, 0.0]]
     """
 
-    def fit(self, X: Any) -> Self:
-        """Learn each column's mean and standard deviation. A flat `X` is one column."""
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn each column's mean and standard deviation. A flat `X` is one column.
+
+        `y` is not used: a scikit-learn pipeline passes it to every step.
+        """
         table = checks.feature_table(X)
         # Measured from the first row, a constant column is exactly 0 whatever its value.
         offsets = np.subtract(table, table[0], dtype=np.float64, order="F")
@@ -50,7 +53,7 @@ class StandardScaler:
         scaled /= self.scale_
         return scaled.astype(table.dtype, copy=False).reshape(np.shape(X))
 
-    def fit_transform(self, X: Any) -> Array:
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Fit to `X`, and return it scaled."""
         return self.fit(X).transform(X)
 

@@ -39,7 +39,7 @@ class Coding:
             self.family in _TARGET_CHECKS
         )
         self.no = -1 if loss == "perceptron_criterion" else 0
-        self.labels = self._text_labels(T) if self.is_classifier or loss is None else None
+        self.labels = self._text_labels(T)
         values = self._numbers(T, len(X), "T")
         self.kind = self._kind(values, output.activation)
         # An output says yes from here on.
@@ -94,8 +94,14 @@ class Coding:
         return t >= (self.no + 1) / 2
 
     def _text_labels(self, T: Any) -> Array | None:
-        if not _is_text_column(T):
+        if (found := _first_text(T)) is None:
             return None
+        if not (self.is_classifier or self.loss is None):
+            row, text = found
+            raise ValueError(
+                f"T has text{place((row,))}: {text!r}. For class labels, make the network with "
+                'output="softmax" or "sigmoid". Measurements must be converted to numbers.'
+            )
         categories = getattr(getattr(T, "dtype", None), "categories", None)
         labels = checks.encode_labels(T, categories, "T")[0]
         if len(labels) != max(self.outputs, 2):
@@ -172,10 +178,13 @@ def _from_one_hot(T: Array, outputs: int, what: str) -> Array:
     return numbers
 
 
-def _is_text_column(T: Any) -> bool:
+def _first_text(T: Any) -> tuple[int, str] | None:
+    """The row and the value of the first text in `T`, if `T` is one column and has any."""
     entries = np.asarray(T, dtype=object if isinstance(T, list | tuple) else None)
-    may_be = entries.shape[1:] in ((), (1,)) and entries.dtype.kind in "OUST"
-    return may_be and any(isinstance(entry, str | bytes) for entry in entries.flat)
+    if entries.shape[1:] not in ((), (1,)) or entries.dtype.kind not in "OUST":
+        return None
+    texts = ((row, str(x)) for row, x in enumerate(entries.flat) if isinstance(x, str | bytes))
+    return next(texts, None)
 
 
 def in_dtype(values: Array, dtype: np.dtype[Any], what: str) -> Array:

@@ -39,12 +39,10 @@ class EagerRunner:
         try:
             for i in range(epochs):
                 order = None if orders is None else orders[i]
-                loss, rows[i, 1] = self._pass(self.training, job.batch_size, order, learn=True)
+                loss, rows[i, 1] = _pass(job, self.training, job.batch_size, order, learn=True)
                 rows[i, 0] = loss
                 if job.validation is not None:
-                    with predicting():
-                        size = max(job.batch_size, VALIDATION_ROWS)
-                        rows[i, 2:4] = self._pass(job.validation, size, None, learn=False)
+                    rows[i, 2:4] = evaluate(job, job.validation)
                 self.snapshots.append(Snapshot.of(job.optimizer))
                 if not math.isfinite(loss):
                     break
@@ -62,28 +60,36 @@ class EagerRunner:
             self.span = max(min(4 * epochs, self.widest_span), 1)
         return rows
 
-    def _pass(self, items: Items, size: int, order: Array | None, learn: bool) -> tuple[Any, Any]:
-        """The loss and the accuracy over one pass through the items."""
-        job, n = self.job, len(items.X)
-        total, right = 0.0, 0
-        for X, T, weights in batches(items, size, order):
-            y = job.net(make_tensor(X))
-            loss = job.loss(y, job.targets(y, T), weights)
-            if learn:
-                loss = loss + job.penalty(job.l2) if job.l2 else loss
-                loss.backward()
-                job.optimizer.step()
-            total += float(loss._value) * (len(X) / n if job.reduction == "mean" else 1)
-            if job.coding.kind:
-                right += int(np.count_nonzero(job.coding.is_right(y._value, T)))
-            del y, loss  # frees this batch's graph before the next one is built
-        return total, right / n
-
     def weights_after(self, i: int) -> list[Any]:
         return self.snapshots[i + 1].values
 
     def finish(self, i: int) -> None:
         self.snapshots[i + 1].restore(self.job.optimizer)
+
+
+def _pass(
+    job: Job, items: Items, size: int, order: Array | None, learn: bool
+) -> tuple[float, float]:
+    """The loss and the accuracy over one pass through the items."""
+    total, right, n = 0.0, 0, len(items.X)
+    for X, T, weights in batches(items, size, order):
+        y = job.net(make_tensor(X))
+        loss = job.loss(y, job.targets(y, T), weights)
+        if learn:
+            loss = loss + job.penalty(job.l2) if job.l2 else loss
+            loss.backward()
+            job.optimizer.step()
+        total += float(loss._value) * (len(X) / n if job.reduction == "mean" else 1)
+        if job.coding.kind:
+            right += int(np.count_nonzero(job.coding.is_right(y._value, T)))
+        del y, loss  # frees this batch's graph before the next one is built
+    return total, right / n
+
+
+def evaluate(job: Job, items: Items) -> tuple[float, float]:
+    """The loss and the accuracy of the network as it is, without dropout."""
+    with predicting():
+        return _pass(job, items, max(job.batch_size, VALIDATION_ROWS), None, learn=False)
 
 
 def batches(items: Items, size: int, order: Array | None) -> Iterable[tuple[Any, Any, Any]]:

@@ -15,7 +15,8 @@ from tinygrad_edu.nn import Dropout, Module
 from tinygrad_edu.nn.layers import Seed
 from tinygrad_edu.training import backends
 from tinygrad_edu.training.coding import Coding
-from tinygrad_edu.training.history import DivergenceError, History, Monitor
+from tinygrad_edu.training.eager import evaluate
+from tinygrad_edu.training.history import DivergenceError, History, Monitor, loss_limit
 from tinygrad_edu.training.job import Job, read_inputs, read_validation, weighted
 from tinygrad_edu.training.objective import choose_loss, output_of
 from tinygrad_edu.training.optimizers import Snapshot, choose_optimizer, set_weights
@@ -103,11 +104,12 @@ def fit(
     matrices = [p for p in params if p.ndim > 1]
     job = Job(net, optimizer, *items, size, validation, loss, coding, l2, matrices, bool(patience))
     bar = Progress(epochs, "epoch", progress)
-    with _training(job, None if seed is None else rng):
+    with _training(job, None if seed is None else rng) as start:
         runner = backends.choose(job, backend, epochs)
         history = History(backend=runner.name, classes=coding.classes)
         monitor = Monitor(history, validation is not None, patience, tol)
         _train(job, runner, monitor, epochs, rng if shuffle and size < n else None, bar)
+        _check_last_weights(job, start, history)
     return history
 
 
@@ -125,7 +127,7 @@ def _stopping_rule(patience: Any, tol: Any, validation: Any) -> tuple[int | None
 
 
 @contextmanager
-def _training(job: Job, rng: np.random.Generator | None) -> Iterator[None]:
+def _training(job: Job, rng: np.random.Generator | None) -> Iterator[Snapshot]:
     """A block with the graph and dropout on, which undoes its training if it fails."""
     modules = job.net.modules()
     if rng is not None:
@@ -139,7 +141,7 @@ def _training(job: Job, rng: np.random.Generator | None) -> Iterator[None]:
     start = Snapshot.of(job.optimizer)
     try:
         with switched(recording=True), np.errstate(all="ignore"):  # overflow is divergence
-            yield
+            yield start
     except Exception:
         start.restore(job.optimizer)
         raise
@@ -168,7 +170,7 @@ def _train(
             monitor.record(runner.run(count, orders))
             orders, last = None, monitor.epochs - done - 1  # one index in memory at a time
             if monitor.diverged:
-                raise _divergence(history)
+                raise _divergence(history, monitor.epochs + 1, history.train_loss)
             if keeps_best and history.best_epoch >= done:
                 best = runner.weights_after(history.best_epoch - done)
             bar.update(monitor.epochs, history.train_loss[-1])
@@ -186,11 +188,26 @@ def _orders(rng: np.random.Generator, epochs: int, n: int) -> Array:
     return rng.permuted(orders, axis=1, out=orders)
 
 
-def _divergence(history: History) -> DivergenceError:
-    losses = history.train_loss
+def _check_last_weights(job: Job, start: Snapshot, history: History) -> None:
+    """Each loss is taken before its step, so the history cannot show what the last step did."""
+    end = Snapshot.of(job.optimizer)
+    largest = end.largest_weight()
+    if largest < 10 or largest < 10 * start.largest_weight():
+        return  # spares a short run the cost of two more passes
+    after = evaluate(job, job.training)[0]
+    try:
+        start.restore(job.optimizer)
+        before = evaluate(job, job.training)[0]
+    finally:
+        end.restore(job.optimizer)
+    if not abs(after) < loss_limit(before):  # NaN compares as False
+        raise _divergence(history, len(history.train_loss), [before, after])
+
+
+def _divergence(history: History, epoch: int, losses: list[float]) -> DivergenceError:
     growth = f" The loss had gone from {losses[0]:.3g} to {losses[-1]:.3g}." if losses[1:] else ""
     error = DivergenceError(
-        f"Training diverged in epoch {len(losses) + 1}.{growth} Try a lower learning rate (lr), or "
+        f"Training diverged in epoch {epoch}.{growth} Try a lower learning rate (lr), or "
         "scale the inputs and targets with tg.data.StandardScaler. The weights are back as they "
         "were before this call."
     )

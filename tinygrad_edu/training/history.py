@@ -43,9 +43,14 @@ class History:
 
 
 class DivergenceError(ValueError):
-    """The loss or the weights blew up. `history` holds the epochs before that."""
+    """The loss or the weights blew up. `history` holds the epochs whose loss was still sound."""
 
     history: History
+
+
+def loss_limit(first_loss: float) -> float:
+    """The size at which a loss that started at `first_loss` has diverged."""
+    return BLOW_UP * max(abs(first_loss), 1.0)
 
 
 class Monitor:
@@ -87,7 +92,7 @@ class Monitor:
     def _sound_epochs(self, rows: Array) -> int:
         """How many epochs come before the first that diverged."""
         if not self.epochs:
-            self.loss_limit = BLOW_UP * max(abs(float(rows[0, 0])), 1.0)
+            self.loss_limit = loss_limit(float(rows[0, 0]))
         sound = (abs(rows[:, 0]) < self.loss_limit) & (rows[:, 4] == 1)  # NaN compares as False
         if self.validates:
             sound &= np.isfinite(rows[:, 2])

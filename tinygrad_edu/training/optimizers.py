@@ -79,6 +79,10 @@ class Snapshot(NamedTuple):
         """As they are now."""
         return cls([p._current() for p in optimizer.params], optimizer.state.copy())
 
+    def largest_weight(self) -> float:
+        """The size of the weight that is farthest from 0."""
+        return max(float(abs(value).max(initial=0)) for value in self.values)
+
     def restore(self, optimizer: Optimizer) -> None:
         """Put them back."""
         set_weights(optimizer, self.values)
