@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.verify.planting import MISTAKE_PAIRS, plant
-from tests.verify.students import FORMS, RIGHT_STYLES, Homework, textbook
+from tests.verify.students import FORMS, RIGHT_STYLES, Homework, logistic, textbook
 from tinygrad_edu.verify import check_backprop, check_step
 
 
@@ -58,8 +58,8 @@ def test_mistakes_that_give_the_same_numbers_are_both_mentioned():
     work = homework("other loss", loss="cross_entropy", output="softmax")
     for loss in "cross_entropy", "cross_entropy_with_logits":
         diagnosis = check_backprop(work.backprop, loss)
-        assert diagnosis.mistakes == ["wrong_output_delta"]
-        assert diagnosis.alternatives == [["softmax_elementwise"]]
+        assert diagnosis.mistakes == ["softmax_elementwise"]
+        assert diagnosis.alternatives == [["wrong_output_delta"]]
         assert "cannot be told apart" in str(diagnosis)
 
 
@@ -99,6 +99,51 @@ def test_updates_in_place_and_item_by_item():
     assert check_step(online, lr=0.1).ok
     work = homework("moved W")
     assert check_step(online, lr=0.1).mistakes == ["updated_too_early"]
+
+
+def test_right_steps_on_shuffled_items_are_not_accused():
+    rng = np.random.default_rng(0)
+
+    def online(matrices, X, T):
+        for item in rng.permutation(len(X)):
+            matrices[:] = homework().step(matrices, X[[item]], T[[item]])
+
+    assert check_step(online, lr=0.1).ok
+
+
+@pytest.mark.parametrize("reset_in_each_call", [True, False])
+def test_totals_that_are_not_reset_between_the_items_steps(reset_in_each_call):
+    def online(matrices, X, T):
+        if reset_in_each_call:
+            work.totals.clear()
+        for x, t in zip(X, T, strict=True):
+            matrices[:] = work.step(matrices, x[None], t[None])
+
+    work = homework("never reset")
+    diagnosis = check_step(online, lr=0.1)
+    assert not diagnosis.ok and diagnosis.mistakes == ["stale_gradient"]
+
+
+def test_a_loop_that_takes_the_node_s_own_output_for_its_input():
+    def backprop(matrices, X, T):
+        V, W = matrices
+        y = logistic(X @ V[1:] - V[0]) @ W[1:] - W[0]
+        dV, dW = textbook(matrices, X, T)
+        for i, j in np.ndindex(W.shape):
+            dW[i, j] = y[:, j] @ (y - T)[:, j]
+        return dV, dW
+
+    assert check_backprop(backprop).mistakes == ["outer_product"]
+
+
+def test_two_classes_do_not_pass_elementwise_softmax_off_as_a_factor():
+    for bug, name in ("like a sigmoid", "softmax_elementwise"), ("mean", "scale"):
+        work = homework(bug, output="softmax")
+        assert check_backprop(work.backprop, output="softmax", sizes=[2, 4, 2]).mistakes == [name]
+
+
+def test_a_huge_wrong_step_is_not_taken_for_one_lost_in_rounding():
+    assert not check_step(lambda ms, X, T: [1e20 * M for M in ms], lr=0.1).ok
 
 
 def test_momentum_is_not_called_a_stale_gradient():
@@ -208,6 +253,21 @@ def test_code_that_does_not_run_is_shown_its_line_and_its_input(function, proble
     diagnosis = check_backprop(function)
     assert not diagnosis.ok and diagnosis.mistakes == []
     assert all(words in str(diagnosis) for words in (problem, line, __file__, "X = [["))
+
+
+def test_a_step_in_place_may_move_nothing_where_the_gradient_is_zero():
+    def online(matrices, X, T):
+        for x, t in zip(X, T, strict=True):
+            matrices[:] = work.step(matrices, x[None], t[None])
+
+    work = homework(loss="perceptron_criterion")
+    assert check_step(online, lr=0.1, loss="perceptron_criterion", sizes=[2, 3, 1]).ok
+
+
+def test_hints_for_another_signature_a_reversed_order_and_a_step_that_is_thrown_away():
+    assert "must take (matrices, X, T)" in str(check_backprop(lambda X, T: None))
+    assert "order looks reversed" in str(check_backprop(lambda *given: textbook(*given)[::-1]))
+    assert "W -= " in str(check_step(forgets_to_return, lr=0.1))
 
 
 @pytest.mark.parametrize(

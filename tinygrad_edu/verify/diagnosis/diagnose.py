@@ -11,7 +11,7 @@ import numpy as np
 from tinygrad_edu.tables import printable
 from tinygrad_edu.verify.closed_forms import HIDDEN, OUTPUT_DELTAS
 from tinygrad_edu.verify.diagnosis import wording
-from tinygrad_edu.verify.diagnosis.examples import smallest_example
+from tinygrad_edu.verify.diagnosis.examples import small_probes, smallest_example
 from tinygrad_edu.verify.diagnosis.probes import (
     Carry,
     Probe,
@@ -61,7 +61,7 @@ class Examination:
         probes, failures = self._observe(probe_shapes(self.student, self.sizes))
         # Gradients left over from one shape of network make the next shape fail.
         if not failures or (probes and find_carry(probes)):
-            return self._judge(probes)
+            return self._with_third_class(self._judge(probes))
         if self.student.one_item and not probes:
             function = self.student.function  # it may want its item as a table of one row
             rows = replace(self.student, function=lambda ms, x, t: function(ms, x[None], t[None]))
@@ -77,6 +77,15 @@ class Examination:
             return Diagnosis(False, [], [report, *self._calling_hints()])
         return replace(found, paragraphs=[*found.paragraphs, f"It does not always run. {report}"])
 
+    def _with_third_class(self, found: Diagnosis) -> Diagnosis:
+        """On two classes, softmax differentiated like a sigmoid only halves the gradient."""
+        *lower, outputs = self.sizes or [0]
+        if (self.student.output, outputs) == ("softmax", 2) and "scale" in found.mistakes:
+            wider = replace(self, sizes=[*lower, 3]).diagnose()
+            if "softmax_elementwise" in wider.mistakes:
+                return _with_note(wider, _TWO_CLASSES)
+        return found
+
     def _observe(self, shapes: Sequence[Shape]) -> tuple[list[Probe], list[Failure]]:
         student, rng = self.student, np.random.default_rng(self.seed)
         cases = [draw_case(student, rng, shape) for shape in shapes]
@@ -87,35 +96,57 @@ class Examination:
     def _judge(self, probes: list[Probe]) -> Diagnosis:
         student = self.student
         _require_visible_steps(student, probes)
+        if student.lr and not any(g.any() for probe in probes for g in probe.gradients):
+            return Diagnosis(False, [], [wording.paragraph(_NO_STEP)])
         if carry := find_carry(probes):
             return self._judge_with_memory(probes, carry)
         if explanations := explain(student, probes):
             return self._explained(explanations, probes, None)
-        notes = wording.unexplained(student, probes)
-        batch = max(probes, key=lambda probe: len(probe.case.X))
-        singles = self._observe([(probe.case.sizes, 1) for probe in probes])[0]
-        if singles and len(batch.case.X) > 1:
-            if student.lr is not None and steps_item_by_item(student, batch):
-                found = self._judge(singles)
-                online = [wording.paragraph(_ONLINE)] if found.ok or found.mistakes else []
-                return replace(found, paragraphs=[*found.paragraphs, *online])
-            if _is_right(student, singles):
-                return Diagnosis(False, [], [*notes, wording.paragraph(_ONLY_ONE_ITEM)])
-        other = self._for_other_network()
-        return Diagnosis(False, [], notes) if other is None else other
+        if (found := self._by_single_items(probes)) is None:
+            found = self._for_other_network()
+        return self._unexplained(probes) if found is None else found
 
     def _judge_with_memory(self, probes: list[Probe], carry: Carry) -> Diagnosis:
         """For a function whose result changes from one call to the next."""
         # Lower layers may change only because they go back through a W that has moved.
         top = replace(carry, blocks=[b for b in carry.blocks if b[0] == carry.blocks[-1][0]])
-        for guess in [carry] if top == carry else [carry, top]:
+        for guess in [carry, *[top] * (top != carry), replace(carry, afterwards=True)]:
             fresh = [guess.remove(probe) for probe in probes]
             if explanations := explain(self.student, fresh):
                 if self.student.lr is not None and 0 < guess.share < 1:
                     return Diagnosis(False, [], [wording.paragraph(_MOMENTUM.format(guess.share))])
                 return self._explained(explanations, fresh, guess)
-        notes = [wording.paragraph(_UNREPEATABLE), *wording.unexplained(self.student, probes)]
+        if (found := self._by_single_items(probes)) is not None:
+            return found
+        notes = [wording.paragraph(_UNREPEATABLE), *wording.unexplained(self.student, probes, [])]
         return Diagnosis(False, [], notes)
+
+    def _by_single_items(self, probes: list[Probe]) -> Diagnosis | None:
+        """A diagnosis if batches are unexplained only because of how their items are combined."""
+        student, batch = self.student, max((probe.case for probe in probes), key=lambda c: len(c.X))
+        singles = self._observe([(probe.case.sizes, 1) for probe in probes])[0]
+        if not singles or len(batch.X) == 1:
+            return None
+        if varies := find_carry(probes):  # it may shuffle: three items have few orders to try
+            batch = replace(batch, X=batch.X[:3], T=batch.T[:3])
+        if student.lr is not None:
+            if find_carry(singles):  # it remembers its calls, so cannot be compared with itself
+                return self._judge(singles)
+            if steps_item_by_item(student, batch):
+                found = self._judge(singles)
+                return _with_note(found, _ONLINE) if found.ok or found.mistakes else found
+            if steps_item_by_item(student, batch, repeating=True):
+                found = self._judge(singles)
+                names = wording.in_order({*found.mistakes, "stale_gradient"})
+                notes = [wording.paragraph(_REPEATING), *found.paragraphs]
+                return Diagnosis(False, names, notes)
+        if not varies and _is_right(student, singles):
+            return _with_note(self._unexplained(probes), _ONLY_ONE_ITEM)
+        return None
+
+    def _unexplained(self, probes: list[Probe]) -> Diagnosis:
+        small = small_probes(self.student, self.sizes)
+        return Diagnosis(False, [], wording.unexplained(self.student, probes, small))
 
     def _explained(
         self, explanations: list[Explanation], probes: list[Probe], carry: Carry | None
@@ -157,6 +188,10 @@ class Examination:
         return [] if self.sizes else [wording.paragraph(_SIZES)]
 
 
+def _with_note(diagnosis: Diagnosis, note: str) -> Diagnosis:
+    return replace(diagnosis, paragraphs=[*diagnosis.paragraphs, wording.paragraph(note)])
+
+
 def _is_right(student: Student, probes: list[Probe]) -> bool:
     return any(not found.faults for found in explain(student, probes, per_layer=0))
 
@@ -179,14 +214,23 @@ def _neighbours(student: Student) -> Iterator[tuple[str, Student]]:
 
 def _require_visible_steps(student: Student, probes: list[Probe]) -> None:
     """Refuse to call code right when its whole step is lost in the rounding of the weights."""
+
+    def is_lost(probe: Probe, layer: int) -> bool:
+        size = max(abs(probe.right.gradients[layer]).max(), abs(probe.gradients[layer]).max())
+        return bool(probe.noise[layer].min() > 0.01 * size)
+
     for layer in range(len(student.hidden) + 1) if student.lr else ():
-        if all(p.noise[layer].min() > 0.01 * abs(p.right.gradients[layer]).max() for p in probes):
+        if all(is_lost(probe, layer) for probe in probes):
             raise ValueError(
                 f"At lr={student.lr:g} the step of matrices[{layer}] is lost in the rounding of "
                 "the weights, so it cannot be checked. Use a larger learning rate."
             )
 
 
+_NO_STEP = (
+    "Your step leaves the matrices as they were. W = W - ... makes a new array, so if you return "
+    "None, update them in place with W -= ..., or else return the new matrices."
+)
 _MOMENTUM = (
     "Each step includes {:g} times the step before it. If that is momentum, set it to 0 for this "
     "check, which is about plain gradient descent. If not, start from zero in each call."
@@ -198,6 +242,14 @@ _UNREPEATABLE = (
 _ONLINE = (
     "Your code updates the weights after each item, which is stochastic gradient descent, so it "
     "was checked on one item at a time."
+)
+_REPEATING = (
+    "stale_gradient: your code updates the weights after each item, but by the sum of the "
+    "gradients of all items so far. Start from zero for each item, or update once after the loop. "
+    "On a single item:"
+)
+_TWO_CLASSES = (
+    "With your two outputs this only halves the gradient, so it was checked with three outputs."
 )
 _ONLY_ONE_ITEM = (
     "It is right on a single item, so the mistake is in how the items of a batch are combined. If "

@@ -21,14 +21,15 @@ def smallest_example(
     sizes: Sequence[int] | None,
 ) -> Probe:
     """The first of ever larger networks on which the student's own code shows every mistake."""
-    for probe in _small_probes(student, sizes):
+    for probe in small_probes(student, sizes):
         probe = carry.remove(probe) if carry else probe
         if _shows(explanation, probe):
             return probe
     return next((probe for probe in probes if _shows(explanation, probe)), probes[0])
 
 
-def _small_probes(student: Student, sizes: Sequence[int] | None) -> Iterator[Probe]:
+def small_probes(student: Student, sizes: Sequence[int] | None) -> Iterator[Probe]:
+    """The function's results on ever larger networks, or on few items if the sizes are fixed."""
     depth, rng = len(student.hidden), np.random.default_rng(0)
     widths = [(1, 1, 1), (1, 2, 1), (1, 1, 2), (1, 2, 2), (2, 2, 2)]
     networks = [sizes] if sizes else [[m, *[k] * depth, n] for m, k, n in widths]

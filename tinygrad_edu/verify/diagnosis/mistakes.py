@@ -11,10 +11,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from tinygrad_edu.inputs import Array
-from tinygrad_edu.verify.closed_forms import (
-    HIDDEN,
-    with_bias,
-)
+from tinygrad_edu.verify.closed_forms import HIDDEN, with_bias
 from tinygrad_edu.verify.diagnosis.replay import Layer, Step, Variation
 from tinygrad_edu.verify.diagnosis.student import Student
 from tinygrad_edu.verify.diagnosis.wrong_deltas import wrong_deltas
@@ -24,7 +21,8 @@ GRADIENT = "gradient = Σ_items input × δ"
 
 def variations(student: Student, layer: int) -> list[Variation]:
     """Every known way to get the gradient of this layer's ordinary weights wrong."""
-    return [*wrong_deltas(student, layer), *_outer_products(student, layer), *_LOST_ITEMS]
+    products = [*_outer_products(student, layer), *_own_node_products(student, layer)]
+    return [*wrong_deltas(student, layer), *products, *_LOST_ITEMS]
 
 
 def _outer_products(student: Student, layer: int) -> Iterator[Variation]:
@@ -62,8 +60,8 @@ def _outer_products(student: Student, layer: int) -> Iterator[Variation]:
     yield from vary("z", lambda my: my.right.sums[-1])
     yield from vary("δ", lambda my: my["delta"])
     if layer < len(student.hidden):
-        yield from vary("(this layer's own a)", lambda my: my["a"])
-        yield from vary("(this layer's own h)", lambda my: my["h"])
+        yield from vary("(this layer's own a)", lambda my: my.right.activations[layer])
+        yield from vary("(this layer's own h)", lambda my: my.right.sums[layer])
         yield from vary("δ_next", lambda my: my.above["delta"])
     if layer > 0:
         yield from vary("h", lambda my: my.right.sums[layer - 1])
@@ -72,6 +70,30 @@ def _outer_products(student: Student, layer: int) -> Iterator[Variation]:
         yield vary("δ_h", delta_below_with_bias_entry)[1]
         for wrong in wrong_deltas(student, layer - 1):
             yield vary("δ_h", delta_below(wrong), wrong.mistakes)[0]
+
+
+def _own_node_products(student: Student, layer: int) -> Iterator[Variation]:
+    """A loop over w[i, j] that takes a value of node j, which the weight feeds, for input i."""
+
+    def vary(text: str, name: str) -> list[Variation]:
+        def terms(my: Layer) -> Array:
+            return np.asarray(my[name] * my["counted"])
+
+        def weights(my: Layer) -> Array:
+            return np.tile(terms(my).sum(axis=0), (len(my.case.matrices[layer]) - 1, 1))
+
+        seems = f"gradient[i, j] = Σ_items {text}[j] × δ[j]"
+        should = "gradient[i, j] = Σ_items input[i] × δ[j]"
+        steps: dict[str, Step] = {"weights": weights, "corner": lambda my: weights(my)[:8]}
+        return [
+            Variation(("outer_product",), seems, should, chosen, two_deltas=name == "delta")
+            for chosen in (steps, {**steps, "bias terms": terms})
+        ]
+
+    is_output = layer == len(student.hidden)
+    yield from vary("y" if is_output else "a", "a")
+    yield from vary("z" if is_output else "h", "h")
+    yield from vary("δ", "delta")
 
 
 def _widened(rows: Array, width: int) -> Array | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 import numpy as np
 
@@ -81,6 +82,7 @@ class Probe:
     repeats: list[list[Array]]  # the gradients of three calls in a row
     noise: list[Array]  # how much of each entry may be rounding
     gradients: list[Array]  # those of the second call, less what it took over from the first
+    applied: list[Array]  # those by which that call would move W too early
 
 
 def observe(student: Student, case: Case) -> Probe:
@@ -96,7 +98,7 @@ def observe(student: Student, case: Case) -> Probe:
         ]
     repeats = [[gradient.astype(float) for gradient in result] for result in repeats]
     noise = [n + 100 * eps * np.abs(g).max() for n, g in zip(noise, repeats[1], strict=True)]
-    return Probe(case, backprop(case), repeats, noise, repeats[1])
+    return Probe(case, backprop(case), repeats, noise, repeats[1], repeats[1])
 
 
 def observe_all(student: Student, cases: Iterable[Case]) -> tuple[list[Probe], list[Failure]]:
@@ -116,13 +118,16 @@ class Carry:
 
     share: float
     blocks: list[tuple[int, slice]]
+    afterwards: bool = False  # it is added once the backward pass is over
 
     def remove(self, probe: Probe) -> Probe:
         """The probe with the gradients that a first call would give."""
         gradients = [gradient.copy() for gradient in probe.repeats[1]]
         for layer, rows in self.blocks:
             gradients[layer][rows] -= self.share * probe.repeats[0][layer][rows]
-        return replace(probe, gradients=gradients, noise=[3 * noise for noise in probe.noise])
+        applied = gradients if self.afterwards else probe.applied
+        noise = [3 * noise for noise in probe.noise]
+        return replace(probe, gradients=gradients, applied=applied, noise=noise)
 
 
 def find_carry(probes: list[Probe]) -> Carry | None:
@@ -141,13 +146,29 @@ def find_carry(probes: list[Probe]) -> Carry | None:
     return Carry(round(float(share), 3), blocks) if blocks else None
 
 
-def steps_item_by_item(student: Student, probe: Probe) -> bool:
-    """Whether the function's step on a batch is its steps on the single items, one by one."""
-    case = probe.case
+def steps_item_by_item(student: Student, case: Case, repeating: bool = False) -> bool:
+    """Whether the function's step on a batch is its steps on the single items, one by one.
+
+    Up to three items may come in any order. With `repeating`, each item also takes the steps of
+    the items before it again.
+    """
+
+    def one_by_one(order: Iterable[int]) -> list[Array]:
+        matrices, steps = case.matrices, [0 * matrix for matrix in case.matrices]
+        for item in order:
+            moved = student.run(replace(case, matrices=matrices, X=X[[item]], T=T[[item]]))
+            moved = [new + repeating * step for new, step in zip(moved, steps, strict=True)]
+            matrices, steps = moved, [new - old for new, old in zip(moved, matrices, strict=True)]
+        return matrices
+
+    def same(ours: Array, theirs: Array) -> bool:
+        rounding = 100 * float(np.finfo(theirs.dtype).eps)
+        return np.allclose(ours, theirs, 0, rounding * np.abs(theirs).max())
+
+    X, T, items = case.X, case.T, range(len(case.X))
+    orders = permutations(items) if len(X) <= 3 else [items]
     try:
-        at_once, matrices = student.run(case), case.matrices
-        for x, t in zip(case.X, case.T, strict=True):
-            matrices = student.run(replace(case, matrices=matrices, X=x[None], T=t[None]))
+        at_once = student.run(case)
+        return any(all(map(same, one_by_one(order), at_once)) for order in orders)
     except Failure:
         return False
-    return all(np.allclose(a, b, 1e-12, 1e-12) for a, b in zip(at_once, matrices, strict=True))

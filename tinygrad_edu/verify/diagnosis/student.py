@@ -18,6 +18,7 @@ from tinygrad_edu.inputs import Array, as_floats
 from tinygrad_edu.verify.closed_forms import Case
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), Path(np.__file__).parent, Path(__file__).parents[2])
+_SIGNATURE = "  It must take (matrices, X, T). If it takes others, wrap it in a function that does."
 
 
 class Failure(Exception):
@@ -63,7 +64,8 @@ class Student:
                 result = self.function(matrices, X, T)
         except (Exception, SystemExit) as error:
             problem = f"Your function raised {type(error).__name__}: {error}"
-            raise Failure(case, problem, line_of(error)) from None
+            never_started = _SIGNATURE if isinstance(error, TypeError) else ""
+            raise Failure(case, problem, line_of(error) or never_started) from None
         try:
             arrays = self._read(result, matrices, case)
         except (TypeError, ValueError) as error:
@@ -81,8 +83,9 @@ class Student:
         try:
             return _one_for_each(result, given)
         except (TypeError, ValueError):
-            # A step may well move the weights in place and return the loss.
-            if changed and (result is None or self.lr is not None):
+            # A step may work in place and return the loss, and where δ is 0 it moves nothing.
+            stepped = self.lr is not None and (changed or result is None or np.isscalar(result))
+            if stepped or (changed and result is None):
                 return _one_for_each(matrices, given)
             raise
 
@@ -152,6 +155,8 @@ def _one_for_each(result: Any, matrices: list[Array]) -> list[Array]:
                 (rows - 1, columns): " Is the bias row missing, or the bias input?",
                 (rows, columns + 1): " The bias input has no delta: drop its column from δWᵀ.",
             }
+            if [array.shape for array in arrays] == [matrix.shape for matrix in matrices[::-1]]:
+                hints = {array.shape: " The order looks reversed: the first layer comes first."}
             raise ValueError(
                 f"Your result for matrices[{index}] has the shape {array.shape}, but that matrix "
                 f"has the shape {matrix.shape}.{hints.get(array.shape, '')}"

@@ -11,7 +11,7 @@ from tinygrad_edu.inputs import Array
 from tinygrad_edu.verify.cases import layer_name
 from tinygrad_edu.verify.closed_forms import Case
 from tinygrad_edu.verify.diagnosis.mistakes import BIAS_ROW
-from tinygrad_edu.verify.diagnosis.probes import WEIGHTS, Carry, Probe
+from tinygrad_edu.verify.diagnosis.probes import BIAS, WEIGHTS, Carry, Probe
 from tinygrad_edu.verify.diagnosis.replay import Layer
 from tinygrad_edu.verify.diagnosis.search import ONE, Explanation, Factor, Fit, fit_factor, slack
 from tinygrad_edu.verify.diagnosis.student import Failure, Student
@@ -214,7 +214,7 @@ def example(student: Student, probe: Probe, factor: Factor, title: str) -> str:
     return "\n".join(lines)
 
 
-def unexplained(student: Student, probes: list[Probe]) -> list[str]:
+def unexplained(student: Student, probes: list[Probe], small: Iterable[Probe]) -> list[str]:
     """Which layers and entries are off and which are right, where no known mistake fits."""
     layers = range(len(student.hidden) + 1)
     factors = [_plain_factor(probes, index) for index in layers]
@@ -224,7 +224,12 @@ def unexplained(student: Student, probes: list[Probe]) -> list[str]:
         right = (factors[index] or shared).on(probe.case) * probe.right.gradients[index]
         return student.to_own_layout(abs(probe.gradients[index] - right) > slack(probe, index))
 
-    probe = max(probes, key=lambda probe: sum(off(probe, index).any() for index in layers))
+    def pattern(probe: Probe) -> list[tuple[bool, bool]]:
+        return [(bool(off(probe, i).any()), bool(off(probe, i).all())) for i in layers]
+
+    probe = max(probes, key=lambda probe: sum(some for some, _ in pattern(probe)))
+    if all(some == whole for some, whole in pattern(probe)):  # else the entries' places tell most
+        probe = next((tiny for tiny in small if pattern(tiny) == pattern(probe)), probe)
     lines = ["Your result is wrong, and none of the known mistakes explains it."]
     for index in reversed(layers):
         wrong, factor = off(probe, index), factors[index] or shared
@@ -234,6 +239,8 @@ def unexplained(student: Student, probes: list[Probe]) -> list[str]:
             state = "off: it is zero, so this layer never learns"
         elif wrong.all():
             state = "off in every entry"
+        elif student.from_own_layout(wrong)[BIAS].all() and wrong.sum() == wrong.shape[1]:
+            state = f"off in {_entries(wrong)}, the bias row, and right elsewhere"
         else:
             rest = "all other entries" if wrong.sum() <= 8 < (~wrong).sum() else _entries(~wrong)
             state = f"off in {_entries(wrong)},\n    and right in {rest}"

@@ -31,6 +31,11 @@ def wrong_deltas(student: Student, layer: int) -> list[Variation]:
     return [*_hidden_deltas(student, layer), too_early(student, layer, student.lr or 0)]
 
 
+def _softplus_short_form(a: Array) -> Array:
+    """Softplus's slope from its output. The closed forms take it from the sum."""
+    return np.asarray(1 - np.exp(-a))
+
+
 def _wrong_slopes(name: str, of_another: str) -> Iterator[tuple[tuple[str, ...], str, Slope]]:
     """(mistakes, text, slope) for what stands in place of g'(h) of the activation `name`."""
 
@@ -48,6 +53,8 @@ def _wrong_slopes(name: str, of_another: str) -> Iterator[tuple[tuple[str, ...],
         for other in sorted(HIDDEN, key=lambda other: other != "identity")
         for misplaced, text, slope in forms(other)
     ]
+    if name == "softplus":
+        found.append(((ARGUMENT,), "1 − exp(−h)", lambda h, a: _softplus_short_form(h)))
     # Many forms are the same function, such as [h > 0] and [a > 0]: keep the mildest name.
     h, seen = np.linspace(-2, 2, 6), set()
     a = softmax(h) if name == "softmax" else HIDDEN[name].function(h)
@@ -103,10 +110,11 @@ def _output_deltas(student: Student) -> Iterator[Variation]:
             yield vary((WRONG_DELTA,), other, HIDDEN[output].formula, HIDDEN[output].slope)
         for mistakes, text, slope in _wrong_slopes(output, WRONG_DELTA):
             elementwise = output == "softmax" and ("(1 − " in text or text.startswith("sigmoid"))
-            if other != loss or not elementwise:
-                yield vary((WRONG_DELTA,) * (other != loss) + mistakes, other, text, slope)
+            # Where both names give the same numbers, the more telling one comes first.
             if elementwise and other in (loss, "squared_error"):
                 yield vary(("softmax_elementwise", *mistakes[1:]), other, text, slope)
+            if other != loss or not elementwise:
+                yield vary((WRONG_DELTA,) * (other != loss) + mistakes, other, text, slope)
 
     seems = "δ_o = y − t in this layer's gradient, while the right δ_o goes back"
     yield Variation((WRONG_DELTA,), seems, should, {"counted": lambda my: my["a"] - my.case.T})
@@ -135,7 +143,7 @@ def too_early(student: Student, layer: int, rate: float) -> Variation:
 
 
 def _moved(my: Layer, layer: int, rate: float) -> Array:
-    return np.asarray(my.case.matrices[layer] - rate * my.probe.repeats[1][layer])
+    return np.asarray(my.case.matrices[layer] - rate * my.probe.applied[layer])
 
 
 def _hidden_deltas(student: Student, layer: int) -> Iterator[Variation]:
@@ -175,6 +183,9 @@ def _hidden_deltas(student: Student, layer: int) -> Iterator[Variation]:
     yield vary("bias_column", {"kept": wrong_end, **both}, f"{dropped} the product")
     yield vary("bias_column", {"kept": wrong_end, **from_sums}, f"{dropped} the product")
     yield vary("bias_column", both, f"{dropped} the activations")
+    if student.hidden[layer] == "softplus":
+        short: dict[str, Step] = {"slope": lambda my: _softplus_short_form(my["a"]), **both}
+        yield vary("bias_column", {"kept": wrong_end, **short}, f"{dropped} the product")
 
     def untransposed(my: Layer) -> Array | None:
         W = my["W"][my["kept"]]
