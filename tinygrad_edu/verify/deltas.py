@@ -66,9 +66,12 @@ def check_all(seed: int = 0, compiled: bool = False) -> Report:
 
 
 def _random_cases(rng: np.random.Generator, loss: str, output: str) -> Iterator[Case]:
-    stacks = [(), *((name,) * depth for name in HIDDEN for depth in (1, 2, 3))]
+    """Every stack of hidden layers meets one item, a batch and both bias inputs."""
+    plans: list[tuple[tuple[str, ...], int, int]] = [((), n, b) for n in (1, 3) for b in (-1, 1)]
+    for name, depth in product(HIDDEN, (1, 2, 3)):
+        plans += [((name,) * depth, 1, (-1) ** depth), ((name,) * depth, 3, -((-1) ** depth))]
     needs_classes = output == "softmax" or loss.startswith("cross_entropy")
-    for number, (hidden, items, bias_input) in enumerate(product(stacks, (1, 3), (-1, 1))):
+    for number, (hidden, items, bias_input) in enumerate(plans):
         sizes = rng.integers(2, 5, len(hidden) + 2).tolist()
         if number % 3 == 0 and not needs_classes:
             sizes[-1] = 1

@@ -26,6 +26,7 @@ def loss_of(case: Case) -> Loss:
 
 
 def with_precision(loss: Loss, precision: float) -> Loss:
+    """`loss` with β filled in, if it has one."""
     return partial(loss, precision=precision) if loss.__name__ == "gaussian_nll" else loss
 
 
