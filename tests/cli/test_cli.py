@@ -83,6 +83,17 @@ def test_a_class_is_checked_past_broken_files_and_with_each_one_s_own_helpers(tm
     assert all(words in out for words in ("SyntaxError", "It defines: backprop, step", "no file"))
 
 
+def test_a_folder_or_a_pattern_of_files_that_print_and_ask(tmp_path, capsys):
+    for name, slope in {"ada": "print('epoch') or 1 - a**2", "bo": "float(input())"}.items():
+        submit(tmp_path / name, slope)
+    assert main(["check", f"{tmp_path / '*' / 'mlp.py'}:backprop", *OPTIONS]) == 1
+    out = capsys.readouterr().out
+    assert [line.split()[-1] for line in out.splitlines()[-2:]] == ["right", "wrong"]
+    assert "epoch" not in out and "EOFError" in out
+    assert main(["check", f"{tmp_path / 'ada'}:backprop", *OPTIONS]) == 2  # helpers.py has none
+    assert "is right on" in capsys.readouterr().out
+
+
 def test_help_says_that_the_file_is_run(capsys):
     with pytest.raises(SystemExit):
         main(["check", "--help"])

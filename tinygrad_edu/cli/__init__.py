@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from tinygrad_edu.cli import check, demo
+from tinygrad_edu.cli import check
 from tinygrad_edu.verify import check_all
 
 __all__ = ["main"]
@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     summary = "verify, work an exercise through, train two networks and draw it all"
-    commands.add_parser("demo", help=summary, description=summary).set_defaults(run=demo.run)
+    commands.add_parser("demo", help=summary, description=summary).set_defaults(run=_demo)
 
     summary = "compare the engine with the lectures' delta terms; exit with 1 on a mismatch"
     verify = commands.add_parser("verify", help=summary, description=summary)
@@ -32,6 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     arguments = parser.parse_args(argv)
     return int(arguments.run(arguments))
+
+
+def _demo(_: argparse.Namespace) -> int:
+    from tinygrad_edu.cli import demo  # the other commands need not wait for the pictures to load
+
+    return demo.run()
 
 
 def _verify(arguments: argparse.Namespace) -> int:

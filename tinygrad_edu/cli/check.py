@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import io
+import os
 import re
 import runpy
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, redirect_stdout
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +34,17 @@ def _words(texts: list[str]) -> list[str]:
     return re.findall(r"[^\s,\[\]]+", " ".join(texts))
 
 
-def _target(text: str) -> tuple[Path, str]:
+def _targets(text: str) -> list[tuple[Path, str]]:
+    """A file, a folder's files or a pattern's, which no shell expands as it ends in a name."""
     file, _, name = text.rpartition(":")  # the last colon, as a Windows path has one too
     if not file or not name.isidentifier():
         raise argparse.ArgumentTypeError(f"expected FILE.py:FUNCTION, got {text!r}")
-    return Path(file), name
+    path = Path(file)
+    if path.exists():
+        matches = sorted(path.glob("*.py")) if path.is_dir() else []
+    else:
+        matches = sorted(Path(path.anchor).glob(str(path.relative_to(path.anchor))))
+    return [(match, name) for match in matches or [path]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,11 +52,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.description = (
         "Diagnose FUNCTION(matrices, X, T), which returns the gradients or, with --lr, takes one "
         "step. This runs the file as Python would on import, with your rights and no sandbox, so "
-        "check only files that you trust. Code under `if __name__ == '__main__'` is skipped."
+        "check only files that you trust. Code under `if __name__ == '__main__'` is skipped, and "
+        "what the file prints is not shown."
     )
     parser.epilog = "Exit status: 0 if all are right, 1 if one is wrong, 2 if one was not checked."
     add = parser.add_argument
-    add("targets", nargs="+", type=_target, metavar="FILE.py:FUNCTION")
+    files = 'FILE.py may be a folder, or a pattern in quotes: "class/*/mlp.py:backprop"'
+    add("targets", nargs="+", type=_targets, metavar="FILE.py:FUNCTION", help=files)
     add("--loss", default="squared_error", help=f"{', '.join(LOSSES)} (default: squared_error)")
     add("--hidden", default="sigmoid", help=f"{', '.join(HIDDEN)}; one for each layer: tanh,relu")
     add("--output", help=f"{', '.join(OUTPUTS)} (default: the loss's own)")
@@ -63,8 +74,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Print a diagnosis for each target, and a summary if there are several."""
+    os.environ.setdefault("MPLBACKEND", "agg")  # or plt.show() waits for a window to be closed
     results = {}
-    for path, name in arguments.targets:
+    for path, name in chain.from_iterable(arguments.targets):
         target = f"{path}:{name}"
         print(printable(f"== {target}"))
         try:
@@ -86,7 +98,7 @@ def _check(path: Path, name: str, arguments: argparse.Namespace) -> tuple[int, s
     if arguments.sizes:
         options["sizes"] = [int(n) if n.isdecimal() else n for n in _words(arguments.sizes)]
     if not path.is_file():
-        raise ValueError(f"There is no file {path}.")
+        raise ValueError(f"There is no file {path / '*.py' if path.is_dir() else path}.")
     path = path.resolve()
     with _as_a_script(path):
         function = _load(path, name)
@@ -102,14 +114,18 @@ def _check(path: Path, name: str, arguments: argparse.Namespace) -> tuple[int, s
 @contextmanager
 def _as_a_script(path: Path) -> Iterator[None]:
     """Let the file import its neighbours, and forget them: the next student has a utils.py too."""
-    search_path, argv, modules = sys.path[:], sys.argv, set(sys.modules)
+    search_path, argv, stdin, modules = sys.path[:], sys.argv, sys.stdin, set(sys.modules)
     sys.path.insert(0, str(path.parent))
-    sys.argv = [str(path)]
+    sys.argv, sys.stdin = [str(path)], io.StringIO()  # input() fails, and does not wait
     try:
-        with chdir(Path.cwd()):  # come back, wherever the file goes
+        with (
+            chdir(Path.cwd()),  # come back, wherever the file goes
+            Path(os.devnull).open("w", encoding="utf-8") as nowhere,
+            redirect_stdout(nowhere),
+        ):
             yield
     finally:
-        sys.path[:], sys.argv = search_path, argv
+        sys.path[:], sys.argv, sys.stdin = search_path, argv, stdin
         for name in set(sys.modules) - modules:
             package = path.parent / name.partition(".")[0]
             if package.is_dir() or package.with_suffix(".py").is_file():

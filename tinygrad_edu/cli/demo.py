@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -27,7 +26,7 @@ PUBLISHED = {
 }
 
 
-def run(_: argparse.Namespace) -> int:
+def run() -> int:
     """Run each part in turn. The exit status is 1 if any of them goes wrong."""
     _heading("1. The engine against the lectures' delta terms")
     report = verify.check_all()
@@ -81,9 +80,9 @@ def _oslo_exercise() -> bool:
     (h, z), (a, y) = run.sums, run.activations
     values = {"h": h.numpy(), "a": a.numpy(), "y = z": y.numpy(), "loss": loss.numpy()}
     values |= {"δ_o": z.grad, "δ_h": h.grad, "new W": net.matrices(bias_input=-1)[1]}
-    rows = [
+    rows = [  # numbered as in the picture, where node 0 is the bias input
         [
-            f"{name}[{i}]" if np.size(array) > 1 else name,
+            f"{name}[{i + (name != 'new W')}]" if np.size(array) > 1 else name,
             f"{value:.8f}",
             f"{PUBLISHED[name][i]:.8f}" if name in PUBLISHED else "",
         ]
