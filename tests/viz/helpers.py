@@ -64,12 +64,13 @@ def equations(walkthrough):
     return {e.name: e for step in walkthrough.steps[::-1] for e in step.equations}
 
 
-def evaluate(numbers):
+def evaluate(numbers, **known):
     """What a student with a calculator gets from a formula with the numbers put in."""
     code = re.sub(r"\[([^][]* > [^][]*)\]", r"(\1)", numbers).replace(", else", " else")
-    code = re.sub(r"\[\[.*?\]\]|\[[^][]*\]", lambda match: f"array({match[0]})", code)
+    code = re.sub(r"\[\[.*?\]\]|\[[^][:]*\]", lambda match: f"array({match[0]})", code)
     spellings = {"−": "-", "·": "*", "⊙": "*", "½": "0.5", "²": "**2", "³": "**3", "^": "**"}
     spellings |= {"≥": ">=", "≠": "!=", "ᵀ": ".T"}
     names = {"ln": np.log, "max": max, "π": np.pi, "Σ": np.sum}
     names |= dict.fromkeys(["σ", "sigmoid"], lambda z: 1 / (1 + np.exp(-z)))
-    return eval(code.translate(str.maketrans(spellings)), {**vars(np), **names})
+    names["softmax"] = lambda z, axis=-1: np.exp(z) / np.exp(z).sum(axis, keepdims=True)
+    return eval(code.translate(str.maketrans(spellings)), {**vars(np), **names, **known})

@@ -172,6 +172,14 @@ def test_a_network_is_pointed_to_draw_network():
         draw(oslo_network())
 
 
+def test_a_long_vector_runs_down_its_card():
+    x = leaf(np.arange(10, 18), "x")
+    loss = (2 * x).sum()
+    loss.backward()
+    columns = ["i", *map(str, range(8)), "value", *map(str, range(10, 18)), "grad", *"2" * 8]
+    assert cards(draw(loss))["x"][1:] == columns
+
+
 def test_another_process_without_programs_or_fonts_draws_the_same(tmp_path):
     (tmp_path / "fonts.conf").write_text("<fontconfig></fontconfig>", encoding="utf-8")
     script = (

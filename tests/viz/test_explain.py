@@ -60,14 +60,14 @@ def test_a_layer_reads_as_in_the_lecture():
     found = equations(explain(tg.nn.cross_entropy(net([[1, 2], [0, 1]]), [0, 1]), digits=12))
     expected = {
         "∂L/∂y": "−t / y",
-        "∂L/∂z": "y ⊙ (∂L/∂y − sum(∂L/∂y ⊙ y, axis=-1))",
+        "∂L/∂z": "y ⊙ (∂L/∂y − sum(∂L/∂y ⊙ y, axis=-1, keepdims=True))",
         "∂L/∂a": "∂L/∂z @ W2ᵀ",
         "∂L/∂h": "∂L/∂a ⊙ a ⊙ (1 − a)",
         "∂L/∂W1": "xᵀ @ ∂L/∂h",
         "∂L/∂b1": "sum(∂L/∂h, axis=0)",
     }
     assert {name: found[name].formula for name in expected} == expected
-    for name in ("∂L/∂a", "∂L/∂h", "∂L/∂W1", "∂L/∂b1"):
+    for name in ("∂L/∂z", "∂L/∂a", "∂L/∂h", "∂L/∂W1", "∂L/∂b1"):
         np.testing.assert_allclose(evaluate(found[name].numbers), evaluate(found[name].result))
 
 
@@ -106,9 +106,56 @@ def test_primitives():
 
 
 def test_a_rule_too_long_to_read_gets_the_generic_line():
+    long = tg.primitive(lambda x: 20 * x, lambda g, y, x: sum([g] * 20), name="long")
+    equation = equations(explain(long(leaf(1.0, "x"))))["∂L/∂x"]
+    assert equation.formula.startswith("the rule of long")
+    assert equation.result == "20"
     equation = equations(explain(leaf([5, 0, 2], "x").prod()))["∂L/∂x"]
-    assert equation.formula.startswith("the rule of prod")
+    assert equation.formula.startswith("(the product of the other entries of x)")
     assert equation.result == "[0, 10, 0]"
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+@pytest.mark.parametrize("name", ["sum", "mean", "max", "min", "var", "std", "norm", "logsumexp"])
+def test_a_reduction_s_formula_can_be_typed_into_numpy(name, axis):
+    values = np.array([[1.0, -2, 4], [3, 5, -6], [9, 8, 7]])  # square, so a wrong axis is no error
+    y = getattr(tg, name)(leaf(values, "x"), axis=axis)
+    y.name, upstream = "y", 2.0 if axis is None else np.array([2.0, 3, 5])
+    equation = equations(explain(y, upstream, digits=12))["∂L/∂x"]
+    formula = equation.formula.replace("∂L/∂y", "g")
+    for code in (formula, equation.numbers):
+        found = evaluate(code, x=values, y=y.numpy(), g=upstream)
+        np.testing.assert_allclose(np.broadcast_to(found, (3, 3)), evaluate(equation.result))
+    assert ("repeated" in equation.remark) == (name in ("sum", "mean"))
+
+
+def test_each_item_s_loss_gets_its_own_upstream_gradient():
+    losses = tg.nn.squared_error(leaf([[1, 2], [3, 4]], "y"), np.zeros((2, 2)), "none")
+    walkthrough = explain(losses, [1, 10])
+    assert walkthrough.steps[1].title.endswith("reduction='none')")
+    assert evaluate(equations(walkthrough)["∂L/∂y"].numbers).tolist() == [[1, 2], [30, 40]]
+
+
+@pytest.mark.parametrize(
+    ("f", "at", "formula"),
+    [
+        (lambda x: tg.maximum(x, 2), 3, "where(x > 2, 1, 0)"),
+        (lambda x: tg.maximum(x, 2), 2, "where(x > 2, 1, 0) + where(x == 2, 1, 0) / 2"),
+        (tg.norm, [3, 4], "x / L"),
+        (tg.norm, [0, 0], "x / where(L == 0, inf, L)"),
+        (tg.logsumexp, [1, 2], "softmax(x, axis=None)"),
+        (tg.var, [1, 2, 6], "2 / 3 · (x − sum(x) / 3)"),
+    ],
+)
+def test_a_guard_is_spelled_out_only_where_it_acts(f, at, formula):
+    assert equations(explain(f(leaf(at, "x"))))["∂L/∂x"].formula == formula
+
+
+def test_the_step_at_which_nan_starts_is_marked():
+    with np.errstate(all="ignore"):
+        walkthrough = explain((0 * (leaf([0, 4], "x") * 2).sqrt()).sum())
+    marked = [step.title for step in walkthrough.steps for e in step.equations if "NaN" in e.remark]
+    assert marked == ["u₂ = sqrt(u₁)"]
 
 
 def test_an_array_needs_its_upstream_gradient():
@@ -134,4 +181,4 @@ def test_it_prints_on_a_console_without_unicode(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
     text = str(explain(leaf(2.0, "x").tanh() * 3))
     assert text.isascii()
-    assert "dL/dx = dL/du1 * (1 - u1 * u1)" in text
+    assert "dL/dx = dL/du1 * (1 - u1^2)" in text

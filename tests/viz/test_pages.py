@@ -112,6 +112,13 @@ def test_at_phone_width_the_page_fits_and_the_current_node_is_in_view(visit):
         assert button["x"] + button["width"] <= 360
 
 
+def test_on_a_laptop_the_steps_stand_beside_a_tall_picture(visit):
+    page = visit(tg.viz.explain_step(tg.nn.MLP([2, 4, 3], seed=0), [1, 2], [0, 1, 0]), width=1280)
+    figure, step = (page.locator(part).bounding_box() for part in ("figure", ".step:visible"))
+    assert step["x"] > figure["x"] + figure["width"]
+    assert max(box["y"] + box["height"] for box in (figure, step)) < 700
+
+
 def test_names_are_shown_as_typed(visit):
     loss = tg.stack([leaf(1.0, name) for name in AWKWARD_NAMES]).sum()
     loss.name = "</title><script>window.ran = 1</script>"

@@ -1,27 +1,36 @@
-"""A font with δ, η and subscripts for Graphviz, also on a machine that has no fonts."""
+"""A font with δ, η and subscripts for Graphviz, also on a Linux machine that has no fonts."""
 
 from __future__ import annotations
 
 import html
 import os
+import sys
 import tempfile
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-FONT = "DejaVu Sans,Verdana,sans-serif"  # for an SVG's reader, Verdana is about as wide
+# Verdana is about as wide as DejaVu Sans. On macOS, Graphviz takes one name and not a list.
+FONT = "Verdana" if sys.platform == "darwin" else "DejaVu Sans,Verdana,sans-serif"
 
 
 @cache
 def graphviz_with_fonts() -> Any:
-    """The `pygraphviz` module, which now also knows the DejaVu fonts that matplotlib ships.
-
-    Graphviz looks for fonts once, at its first drawing, so this makes that drawing. Its font
-    library is older than most systems' settings and complains of them, which is kept quiet.
-    """
+    """The `pygraphviz` module, ready to draw. Windows and macOS lend it their own fonts."""
     import pygraphviz
 
+    if sys.platform == "linux":
+        _add_dejavu(pygraphviz)
+    return pygraphviz
+
+
+def _add_dejavu(pygraphviz: Any) -> None:
+    """Graphviz looks for fonts once, at its first drawing. Make that one with matplotlib's fonts.
+
+    Its font library is older than most systems' settings, and warns of them whatever settings it
+    is given. It writes from C, so file 2 itself is muted for that one drawing.
+    """
     matplotlib: Any = find_spec("matplotlib")  # importing it would take longer than the picture
     fonts = Path(matplotlib.origin).parent / "mpl-data" / "fonts" / "ttf"
     before, stderr = os.environ.get("FONTCONFIG_FILE"), os.dup(2)
@@ -42,4 +51,3 @@ def graphviz_with_fonts() -> Any:
             del os.environ["FONTCONFIG_FILE"]
             if before is not None:
                 os.environ["FONTCONFIG_FILE"] = before
-    return pygraphviz

@@ -1,29 +1,21 @@
-"""Ops and their rules as formulas.
-
-No derivative is written here. A rule is run on stand-in Tensors while every op is recorded, and
-the little graph that it leaves is printed: once with names, and once with numbers.
-"""
+"""An op on its inputs as a formula, with brackets only where they are needed."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinygrad_edu.autograd.backward import Piece, pull_back
-from tinygrad_edu.autograd.graph import nodes_behind
 from tinygrad_edu.autograd.op import OPS
 from tinygrad_edu.autograd.ops.indexing import ARRAY
-from tinygrad_edu.autograd.primitive import ArrayRule
-from tinygrad_edu.autograd.tensor import Tensor, make_tensor
-from tinygrad_edu.compiler.tracers import tracing
+from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.viz.notation import as_typed, bracketed, joined, number, operand, superscript
 
 # How tightly an expression holds together. One that is looser than its place gets brackets.
 PHRASE, COMPARISON, SUM, NEGATIVE, PRODUCT, FRACTION, POWER, ATOM = range(8)
-MOST_OPS, LONGEST_RULE = 14, 80  # past so many ops or characters, a rule is too long to read
 _INFIX = {
     "add": ("+", SUM), "subtract": ("−", SUM), "multiply": ("·", PRODUCT),
     "divide": ("/", PRODUCT), "matmul": ("@", PRODUCT), "floor_divide": ("//", PRODUCT),
@@ -32,9 +24,9 @@ _INFIX = {
     "not_equal": ("≠", COMPARISON), "bitwise_and": ("and", COMPARISON),
     "bitwise_or": ("or", COMPARISON),
 }  # fmt: skip
-_ONLY_MOVES = {"reshape", "broadcast_to", "identity", "astype", "check"}
-_NOT_WORTH_SAYING = {"keepdims", "edges", "test", "layer", "places"}
-_USUAL = {"axis": None, "count": 1, "ddof": 0}
+_CALLED = {"fixed_power": "power", "getitem": "index", "gather": "index"}
+_NOT_WORTH_SAYING = {"edges", "test", "layer", "places"}
+_USUAL = {"axis": None, "keepdims": False, "ddof": 0}
 
 
 class Term(NamedTuple):
@@ -62,18 +54,32 @@ def valued(value: Any, digits: int = 4) -> Term:
     return Term(text, PHRASE if text.startswith("-") else ATOM)
 
 
+def built_in(node: Tensor) -> str:
+    """The name of `node`'s op, or "" for a leaf or a user's primitive, which may have any name."""
+    return node.op.name if node.op and OPS.get(node.op.name) is node.op else ""
+
+
+def op_name(node: Tensor) -> str:
+    """What a user calls the op that made `node`."""
+    op: Any = node.op
+    return _CALLED.get(built_in(node)) or as_typed(op.name)
+
+
+def trimmed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A shape without the leading ones, which make no difference in broadcasting."""
+    return tuple(dropwhile(lambda n: n == 1, shape))
+
+
 def applied(node: Tensor, term_of: Callable[[int], Term]) -> Term:
     """`node`'s op on its inputs, where `term_of(i)` stands for input number i."""
-    op: Any = node.op
-    is_built_in = OPS.get(op.name) is op  # a primitive may have any name
-    name, options = op.name if is_built_in else "", node.options
+    name, options = built_in(node), node.options
     if name in _INFIX:
         return _infix(node, term_of(0), term_of(1))
     match name:
         case "negative":
-            return _negated(term_of(0))
+            return negated(term_of(0))
         case "fixed_power" | "square":
-            return _power(term_of(0), options.get("p", 2))
+            return power(term_of(0), options.get("p", 2))
         case "power":
             return Term(f"{term_of(0).within(ATOM)}^{term_of(1).within(ATOM)}", POWER)
         case "transpose" if node.ndim == 2 and options["axes"] == (1, 0):
@@ -87,15 +93,15 @@ def applied(node: Tensor, term_of: Callable[[int], Term]) -> Term:
         case "getitem" | "gather" | "scatter":
             arrays = [term_of(i).text for i in range(1, len(node.inputs))]
             if name == "scatter":
-                return _placed(term_of(0), options["index"], arrays)
+                return placed(term_of(0), options["index"], arrays)
             return Term(term_of(0).within(ATOM) + _index(options["index"], arrays))
     order = (2, 0, 1) if name == "where" else range(len(node.inputs))
     arguments = joined(order, lambda i: term_of(i).text, ", ", most=4)
-    return Term(f"{as_typed(op.name)}({', '.join([arguments, *_settings(name, options)])})")
+    return Term(f"{op_name(node)}({', '.join([arguments, *_settings(node)])})")
 
 
 def _infix(node: Tensor, left: Term, right: Term) -> Term:
-    symbol, binds = _INFIX[node.op.name]  # type: ignore[union-attr]
+    symbol, binds = _INFIX[built_in(node)]
     if symbol == "·" and all(value.size > 1 for value in node.input_values):
         symbol = "⊙"  # between two arrays, a dot would read as their dot product
     # A sum or a product may start with a minus sign, but none may follow an operator.
@@ -110,11 +116,13 @@ def _infix(node: Tensor, left: Term, right: Term) -> Term:
     return Term(text, NEGATIVE if starts_negative else binds)
 
 
-def _negated(term: Term) -> Term:
+def negated(term: Term) -> Term:
+    """Minus `term`."""
     return MINUS_ONE if term is ONE else Term(f"−{term.within(PRODUCT)}", NEGATIVE)
 
 
-def _power(base: Term, p: float) -> Term:
+def power(base: Term, p: float) -> Term:
+    """`base` to a fixed power, which is raised if it is whole."""
     exponent = superscript(int(p)) if float(p).is_integer() else f"^{bracketed(number(p))}"
     return Term(base.within(ATOM) + exponent, POWER)
 
@@ -128,20 +136,29 @@ def _index(index: Sequence[Any], arrays: Sequence[str] = ()) -> str:
             return ":".join(ends if x.step is not None else ends[:2])
         return "..." if x is ... else next(remaining) if x == ARRAY else str(x)
 
-    return f"[{', '.join(map(part, index))}]"
+    return f"[{', '.join(map(part, index)) or '()'}]"
 
 
-def _placed(gradient: Term, index: Sequence[Any], arrays: Sequence[str] = ()) -> Term:
+def placed(gradient: Term, index: Sequence[Any], arrays: Sequence[str] = ()) -> Term:
+    """An array of zeros, with `gradient` at `index`."""
     return Term(f"{gradient.text} at {_index(index, arrays)}, 0 elsewhere", PHRASE)
 
 
-def _settings(built_in: str, options: Mapping[str, Any]) -> list[str]:
-    """The options that a reader needs, as keyword arguments."""
-    usual = {"axis": -1} if built_in.endswith("softmax") else _USUAL
+def _settings(node: Tensor) -> list[str]:
+    """The options that a reader needs, as the keyword arguments that a user would give."""
+    name, options = built_in(node), dict(node.options)
+    if name and "count" in options:  # a loss
+        is_mean = options["count"] > 1 and name != "mean_squared_error"
+        if options["axis"] is not None:
+            return ["reduction='none'"]
+        return ["reduction='mean'"] if is_mean else []
+    if name and 1 not in trimmed(node.shape):
+        options.pop("keepdims", None)  # broadcasting would put these axes back anyway
+    usual = {"axis": -1} if name.endswith("softmax") else _USUAL
     return [
         f"{key}={_setting(value)}"
         for key, value in options.items()
-        if not built_in or not (key in _NOT_WORTH_SAYING or value == usual.get(key, ...))
+        if not name or not (key in _NOT_WORTH_SAYING or value == usual.get(key, ...))
     ]
 
 
@@ -152,83 +169,3 @@ def _setting(value: Any) -> str:
         return operand(value)
     # An object's own text may hold its address, which differs from run to run.
     return as_typed(re.sub(r" at 0x\w+", "", str(value)))
-
-
-class Rule(NamedTuple):
-    """What a node's rule sends back to one input, with names and with numbers."""
-
-    formula: Term
-    numbers: Term
-    shape: tuple[int, ...]  # before broadcasting is undone
-
-
-def rule_of(
-    node: Tensor, i: int, upstream: Any, names: Mapping[int | str, Term], digits: int
-) -> Rule | None:
-    """The rule for input i, or None if it cannot run on Tensors or is too long to read.
-
-    `names` has terms for "upstream", "output", and the inputs by number.
-    """
-    g, y, inputs = make_tensor(upstream), make_tensor(node._value), list(node.input_values)
-    symbols = {g: names["upstream"], y: names["output"]}
-    for k, name in names.items():
-        if isinstance(k, int):
-            inputs[k] = make_tensor(inputs[k])
-            symbols[inputs[k]] = name
-    try:
-        with tracing():
-            result = pull_back(node, i, g, y, tuple(inputs))
-    except Exception:  # a user's rule may do anything that works on arrays
-        return None
-    if isinstance(result, Tensor) and isinstance(result.op, ArrayRule):
-        return None
-    result, index = result if isinstance(result, Piece) else (result, None)
-    root = result if isinstance(result, Tensor) else make_tensor(np.asarray(result))
-    graph = nodes_behind([root])
-    if sum(bool(x.inputs) and not _only_moves(x) for x in graph) > MOST_OPS:
-        return None
-    if len(_printed(graph, dict.fromkeys(symbols, Term("x")), digits).text) > LONGEST_RULE:
-        return None
-
-    numbers = {x: ONE if name is ONE else valued(x._value, digits) for x, name in symbols.items()}
-    terms = [_printed(graph, leaves, digits) for leaves in (symbols, numbers)]
-    if index is not None:
-        return Rule(_placed(terms[0], index), _placed(terms[1], index), inputs[i].shape)
-    return Rule(terms[0], terms[1], root.shape)
-
-
-def _printed(graph: list[Tensor], leaves: dict[Tensor, Term], digits: int) -> Term:
-    terms = dict(leaves)
-    for node in graph:
-        if node.inputs:
-            terms[node] = _simplified(node, [terms[x] for x in node.inputs])
-        elif node not in terms:
-            terms[node] = _constant(node._value, digits)
-    return terms[graph[-1]]
-
-
-def _constant(value: Any, digits: int) -> Term:
-    if value.size and np.all(value == value.flat[0]):
-        value = value.flat[0]
-    return ONE if not value.ndim and value == 1 else valued(value, digits)
-
-
-def _simplified(node: Tensor, terms: list[Term]) -> Term:
-    """`applied`, less what changes no number. A value that happens to be 1 is not `ONE`."""
-    if _only_moves(node):
-        return terms[0]
-    if node.op in (OPS["multiply"], OPS["divide"]) and terms[1] is ONE:
-        return terms[0]
-    if node.op is OPS["multiply"] and terms[0] is ONE:
-        return terms[1]
-    if node.op is OPS["multiply"] and terms[0] is MINUS_ONE:
-        return _negated(terms[1])
-    if node.op is OPS["fixed_power"] and node.options["p"] in (0, 1):
-        return terms[0] if node.options["p"] else ONE
-    return applied(node, terms.__getitem__)
-
-
-def _only_moves(node: Tensor) -> bool:
-    if node.op is OPS["sum"]:
-        return bool(node.input_values[0].size == node.size)
-    return any(node.op is OPS[name] for name in _ONLY_MOVES)

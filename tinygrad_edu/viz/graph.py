@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from tinygrad_edu.autograd.op import OPS
 from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.viz import style
+from tinygrad_edu.viz.formulas import op_name
 from tinygrad_edu.viz.notation import as_typed, counted, entries, is_small, summary
 from tinygrad_edu.viz.outline import MAX_NODES, Box, Outline, is_collapsed, is_plain_number
 from tinygrad_edu.viz.picture import Picture
@@ -20,6 +21,7 @@ from tinygrad_edu.viz.style import cell, table, text
 
 FOLDED = "folded"  # the key of the card that stands for all hidden nodes
 LONGEST_ROW = 12  # a graph with a longer chain of nodes runs down the page
+LONGEST_VECTOR = 6  # that is written as a row
 ARROW_BUDGET = 800  # Graphviz's time grows with the columns that all arrows cross together
 
 _LOOKS = {
@@ -76,10 +78,11 @@ def picture_of(
     columns = _columns(arrows)
     if direction is None:
         direction = "down" if max(columns.values(), default=0) >= LONGEST_ROW else "right"
+    is_tangled = len(dict(arrows)) < len(arrows)  # arrows that fan out need room to cross
     graph = style.digraph(
         rankdir="LR" if direction == "right" else "TB",
         nodesep="0.3",
-        ranksep="0.35",
+        ranksep="0.6" if is_tangled and direction == "right" else "0.35",
         nslimit="5",
         newrank="true",
     )
@@ -119,12 +122,12 @@ def _arrows(outline: Outline) -> list[Arrow]:
     """The arrows, each before any that leads to its tail."""
     keys, inside = outline.keys, outline.inside
     users = sorted({*keys, *inside}, key=lambda node: -node.order)
-    arrows = [
-        (keys.get(inside.get(parent, parent), FOLDED), keys[inside.get(node, node)])
-        for node in users
-        for parent in node.inputs
-        if not is_plain_number(parent)
-    ]
+    cards = {node: keys[inside.get(node, node)] for node in users}
+    arrows = []
+    for node, head in cards.items():  # an op may have a million inputs, nearly all of them hidden
+        arrows += [(cards[x], head) for x in filter(cards.__contains__, node.inputs)]
+        if any(x not in cards and not is_plain_number(x) for x in node.inputs):
+            arrows.append((FOLDED, head))
     arrows += [(key, FOLDED) for node, key in keys.items() if node in outline.feeds_folded]
     return [(tail, head) for tail, head in dict.fromkeys(arrows) if tail != head]
 
@@ -197,7 +200,7 @@ def _card(node: Tensor, outline: Outline, gradient: Any) -> tuple[str, dict[str,
         about = f"{counted(box.ops, 'op')}, {counted(box.parameters, 'weight')}"
     elif node.inputs:
         kind, formula = "op", outline.formula(node)
-        name = as_typed(node.op.name)  # type: ignore[union-attr]
+        name = op_name(node)
         about = "" if formula.startswith(f"{name}(") else name
         title += text(f" = {formula}")
     else:
@@ -207,21 +210,36 @@ def _card(node: Tensor, outline: Outline, gradient: Any) -> tuple[str, dict[str,
     rows = [[cell(title, align="LEFT")]]
     if about:
         rows.append([cell(text(about, style.MUTED, 9), align="LEFT")])
-    grid, gradient_grid = _grid(value), [] if gradient is None else _grid(gradient)
-    # The same widths put each entry's gradient under its value.
-    widths = [style.width(column, 11) + 8 for column in zip(*grid, *gradient_grid, strict=True)]
-    rows.append([cell(_numbers("value", grid, widths, style.FORWARD))])
+    rows += _value_and_gradient(value, gradient, outline.keys[node])
     look = _LOOKS[kind]
-    if gradient is not None:
-        mark = style.marked(f"{outline.keys[node]}_grad", "gradient")
-        numbers = _numbers("grad", gradient_grid, widths, style.BACKWARD)
-        rows.append([cell(numbers, bgcolor=style.BACKWARD_TINT, **mark)])
     for what, array in (("value", value), ("gradient", gradient)):
         if array is not None and not np.isfinite(array).all():
             warning = f"⚠ {'NaN' if np.isnan(array).any() else 'inf'} in the {what}"
             rows.append([cell(text(warning, style.ALARM, 11, bold=True))])
             look = look | _LOOKS["alarm"]
     return style.label(table(rows, cellpadding=1)), look
+
+
+def _value_and_gradient(value: Any, gradient: Any, key: str) -> list[list[str]]:
+    """A card's rows of numbers. A long vector runs down the card, beside its indices."""
+    grid, gradient_grid = _grid(value), [] if gradient is None else _grid(gradient)
+    band = {"bgcolor": style.BACKWARD_TINT, **style.marked(f"{key}_grad", "gradient")}
+    if len(grid) == 1 and len(grid[0]) > LONGEST_VECTOR:
+        cells = [cell(_column("i", map(str, range(value.size)), style.MUTED))]
+        cells.append(cell(_column("value", grid[0], style.FORWARD)))
+        cells += [cell(_column("grad", row, style.BACKWARD), **band) for row in gradient_grid]
+        return [[cell(table([cells], cellpadding=3))]]
+    # The same widths put each entry's gradient under its value.
+    widths = [style.width(column, 11) + 8 for column in zip(*grid, *gradient_grid, strict=True)]
+    rows = [[cell(_numbers("value", grid, widths, style.FORWARD))]]
+    if gradient_grid:
+        rows.append([cell(_numbers("grad", gradient_grid, widths, style.BACKWARD), **band)])
+    return rows
+
+
+def _column(what: str, numbers: Iterable[str], colour: str) -> str:
+    lines = [text(what, colour, 9), *(text(x, colour, 11) for x in numbers)]
+    return table([[cell(line, align="RIGHT")] for line in lines], cellpadding=1)
 
 
 def _grid(array: Any) -> list[list[str]]:

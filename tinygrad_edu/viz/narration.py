@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ import numpy as np
 from tinygrad_edu import checks
 from tinygrad_edu.autograd import backward
 from tinygrad_edu.autograd.tensor import Tensor
-from tinygrad_edu.viz import formulas, graph
-from tinygrad_edu.viz.formulas import FRACTION, ONE, Term
-from tinygrad_edu.viz.notation import as_typed, bracketed, counted, elided, inline, joined, operand
+from tinygrad_edu.viz import formulas, graph, rules
+from tinygrad_edu.viz.formulas import FRACTION, ONE, Term, trimmed
+from tinygrad_edu.viz.notation import bracketed, counted, elided, inline, joined, operand
 from tinygrad_edu.viz.outline import MAX_NODES, MOST_INPUTS, Outline
 from tinygrad_edu.viz.walkthrough import Equation, Step, Walkthrough
 
@@ -62,9 +63,9 @@ class _Story:
         self.ops = [x for x in reversed(outline.shown) if x.inputs and x in gradients]
         self.uses: dict[Tensor, list[Use]] = defaultdict(list)
         for node in self.ops:
-            for i, parent in enumerate(node.inputs):
-                if parent in self.gradients:
-                    self.uses[parent].append((node, i))
+            is_named = map(self.gradients.__contains__, node.inputs)  # there may be a million
+            for i in compress(count(), is_named):
+                self.uses[node.inputs[i]].append((node, i))
         self.reused_later = set(self.uses).intersection(
             parent for x in outline.folded_ops if x in gradients for parent in x.inputs
         )
@@ -81,7 +82,7 @@ class _Story:
     def rules(self) -> Iterator[Step]:
         """A step for each op, and one for each sum over paths as soon as all its terms are in."""
         for node in self.ops:
-            tracked = [i for i, parent in enumerate(node.inputs) if parent.requires_grad]
+            tracked = [i for i, parent in enumerate(node.inputs) if parent._tracked]
             told = [i for i in elided(tracked, MOST_INPUTS) if i is not None]
             told = [i for i in told if node.inputs[i] in self.gradients]
             parents = list(dict.fromkeys(filter(self.gradients.__contains__, node.inputs)))
@@ -113,19 +114,21 @@ class _Story:
             k: self.outline.term(node, k) for k in near if k is not None
         }
         names = {"upstream": upstream, "output": formulas.named(self.outline.names[node]), **inputs}
-        rule = formulas.rule_of(node, i, self.gradients[node], names, self.digits)
+        rule = rules.rule_of(node, i, self.gradients[node], names, self.digits)
         if rule is None:
-            op = as_typed(node.op.name)  # type: ignore[union-attr]
-            told = f"the rule of {op} for {inputs[i].text}, applied to "
-            formula, numbers = told + self.slope(node), told + self.value(node)
-            return Equation(name, formula, numbers, inline(result, self.digits))
+            told = f"the rule of {formulas.op_name(node)} for {inputs[i].text}, applied to "
+            if formulas.built_in(node) == "prod":
+                told = f"(the product of the other entries of {inputs[i].text}) · "
+            rule = rules.Rule(Term(told + self.slope(node)), Term(told + self.value(node)), shape)
 
         formula, numbers, remark = rule.formula.text, rule.numbers.text, ""
-        if np.prod(rule.shape) > np.prod(shape):
+        if rule.is_summed:
             formula, numbers = (f"Σ {x.within(FRACTION)}" for x in (rule.formula, rule.numbers))
             remark = f"summed over the entries to which {inputs[i].text} was broadcast"
-        elif formula == upstream.text and node.shape != shape and np.prod(shape) > 1:
-            remark = f"{'repeated to' if node.size < np.prod(shape) else 'in'} shape {shape}"
+        elif trimmed(rule.shape) != trimmed(shape) and formula != "0":
+            remark = f"{'repeated to' if np.prod(rule.shape) < parent.size else 'in'} shape {shape}"
+        if np.isfinite(self.gradients[node]).all() and not np.isfinite(result).all():
+            remark = f"⚠ the {'NaN' if np.isnan(result).any() else 'inf'} starts here"
         return Equation(name, formula, numbers, inline(result, self.digits), remark)
 
     def sum_over_paths(self, x: Tensor) -> Step:
@@ -173,7 +176,7 @@ class _Story:
         return len(self.uses[x]) > 1 or x in self.reused_later
 
     def path(self, node: Tensor, i: int) -> str:
-        twice = sum(x is node.inputs[i] for x in node.inputs) > 1
+        twice = sum(user is node for user, _ in self.uses[node.inputs[i]]) > 1
         name = formulas.named(self.outline.names[node]).text
         return f"via {name}, input {i + 1}" if twice else f"via {name}"
 

@@ -161,7 +161,8 @@ class _Diagram:
         rows = []
         for kind, words in lines:
             colour = style.BACKWARD if kind == "delta" else style.FORWARD
-            band = {"bgcolor": style.BACKWARD_TINT} if kind == "delta" else {}
+            tint = {"bgcolor": style.BACKWARD_TINT, "width": spot.width - 16}
+            band = tint if kind == "delta" else {}
             mark = style.marked(f"{spot.key}_{kind}", kind)
             rows.append([cell(text(words, colour), **band, **mark)])
         shape = "circle" if spot.width == spot.height else "box"

@@ -114,9 +114,8 @@ def _classes(model: Any, outputs: Array, t: Any, labels: Array | None) -> Array:
     k = max(outputs.shape[1], 2)
     if labels is None or (labels.dtype.kind in "iuf" and np.isin(labels, range(k)).all()):
         return np.arange(k)
-    classes = checks.encode_labels(labels, getattr(getattr(t, "dtype", None), "categories", None))[
-        0
-    ]
+    categories = getattr(getattr(t, "dtype", None), "categories", None)  # pandas keeps an order
+    classes = checks.encode_labels(labels, categories)[0]
     if len(classes) != k:
         raise ValueError(
             f"t has {len(classes):,} different labels, but the model tells {k} classes apart. "
@@ -159,13 +158,14 @@ def _paint(ax: Axes, xs: Array, ys: Array, chosen: Array, rejected: Array) -> li
     """Tint each region and hatch the rejected one, whose legend entry is returned."""
     from matplotlib.patches import Patch
 
+    def fill(region: Array, **look: Any) -> Any:
+        return ax.contourf(xs, ys, region, [0.5, 1.5], algorithm="serial", **look)
+
     for i in np.unique(chosen[~rejected]):
-        region = (chosen == i) & ~rejected
-        ax.contourf(xs, ys, region, [0.5, 1.5], colors=[axes.colour(i)], alpha=0.2)
+        fill((chosen == i) & ~rejected, colors=[axes.colour(i)], alpha=0.2)
     if not rejected.any():
         return []
-    hatched = ax.contourf(xs, ys, rejected, [0.5, 1.5], colors="white", hatches=["////"])
-    hatched.set(edgecolor=style.LINE, linewidth=0.6)
+    fill(rejected, colors="white", hatches=["////"]).set(edgecolor=style.LINE, linewidth=0.6)
     return [(Patch(facecolor="white", edgecolor=style.LINE, hatch="////"), "rejected")]
 
 

@@ -52,6 +52,7 @@ const keys = {
   Home: () => go(0),
   End: () => go(steps.length - 1),
   a: toggleAll,
+  A: toggleAll,
 };
 byId("next").onclick = keys.ArrowRight;
 byId("back").onclick = keys.ArrowLeft;
@@ -66,5 +67,6 @@ const { width, height } = figure.querySelector("svg").viewBox.baseVal;
 figure.style.setProperty("--width", width);
 figure.style.setProperty("--ratio", width / height);
 page.classList.add("live");
+page.classList.toggle("tall", width < 2 * height);
 document.querySelector(".walkthrough-controls").hidden = false;
 show(0);
