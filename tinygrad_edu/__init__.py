@@ -25,11 +25,12 @@ from tinygrad_edu.autograd.ops.arithmetic import (
     abs, add, cos, divide, exp, expm1, floor_divide, identity, log, log1p, multiply, negative,
     power, remainder, sign, sin, sqrt, square, subtract, tan,
 )
+from tinygrad_edu.autograd.ops.prod import prod
 from tinygrad_edu.autograd.ops.products import dot, einsum, matmul, outer
 from tinygrad_edu.autograd.ops.queries import (
     equal, greater, greater_equal, less, less_equal, not_equal,
 )
-from tinygrad_edu.autograd.ops.reductions import cumsum, max, mean, min, norm, prod, std, sum, var
+from tinygrad_edu.autograd.ops.reductions import cumsum, max, mean, min, norm, std, sum, var
 from tinygrad_edu.autograd.ops.selection import clip, maximum, minimum, where
 from tinygrad_edu.autograd.ops.shapes import (
     broadcast_to, concatenate, expand_dims, flip, hstack, ravel, reshape, squeeze, stack, swapaxes,

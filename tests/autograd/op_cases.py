@@ -228,7 +228,7 @@ CASES = {
     "assemble": indexed(advanced=False, backwards=True),
     "scatter": indexed(advanced=True, backwards=True),
     "as_index": one("x0[tg.Tensor([0, -1, 0])]", reference="x0[[0, -1, 0]]", x=ARRAYS),
-    "spare_powers": one(
+    "exponents": one(
         "tg.grad(tg.prod)(x0)", reference="np.prod(x0) / x0", x=tensors(st.integers(2, 5))
     ),
     "ldexp": one("OPS['ldexp'].apply((x0, -3.0))", reference="x0 / 8"),

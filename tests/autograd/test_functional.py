@@ -136,3 +136,9 @@ def test_detect_anomaly_names_the_first_op_in_either_direction():
         assert x.grad is None
         tg.where(x[0] > 0, x[0].sqrt(), 0).backward()
     assert x.grad.tolist() == [0, 0]
+
+
+def test_an_error_in_a_rule_says_which_rule_and_how_it_was_called():
+    sinh = tg.primitive(np.sinh, lambda g, x: g * np.cosh(x))
+    with pytest.raises(TypeError, match=r"rule 0 of sinh.*rule\(upstream, output, \*inputs\)"):
+        tg.grad(sinh)(1.0)

@@ -51,7 +51,7 @@ def check_case(case):
 
 
 def test_every_op_has_cases():
-    assert set(OPS) == set(CASES)
+    assert set(OPS) == set(CASES), "Give each op a line in CASES, in op_cases.py."
 
 
 @pytest.mark.parametrize("name", CASES)

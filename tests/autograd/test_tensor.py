@@ -97,6 +97,34 @@ def test_an_update_moves_the_leaf_and_leaves_old_graphs_alone(halve):
     assert (first.item(), w.grad) == (16, 8)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_scalars_data_is_a_number_and_can_be_written_to(dtype):
+    x = leaf(4, dtype=dtype)
+    square, path = x * x, [x.data]
+    x.data -= 1
+    path.append(x.data)
+    for index in np.ndindex(x.shape):
+        x.data[index] += 2
+    path.append(x.data)
+    x.data.fill(7)
+    with pytest.raises(TypeError, match="earlier value"):
+        path[0][()] = 9
+    with pytest.raises(ValueError, match="read-only"):
+        x.data.flat[0] = 9
+    square.backward()
+    assert (path, x.item(), x.grad) == ([4, 3, 5], 7, 8)
+    assert np.array(path).dtype == dtype and not np.iterable(x.data)
+    assert pickle.loads(pickle.dumps(path)) == copy.deepcopy(path) == [4, 3, 5]
+
+
+def test_zero_resets_a_gradient_of_any_shape():
+    w = leaf([1, 2])
+    for _ in range(2):
+        w.grad = 0
+        (w * w).sum().backward()
+    assert w.grad.tolist() == [2, 4]
+
+
 def test_no_write_reaches_a_recorded_graph():
     source, operand, index = np.array([4.0, 1.0]), np.array([2.0, 3.0]), np.array([0, 0])
     mask, listed, constant = np.array([True, False]), [0], tg.Tensor([1, 1])

@@ -7,6 +7,7 @@ from tinygrad_edu.autograd.ops import (  # noqa: F401
     activations,
     arithmetic,
     indexing,
+    prod,
     products,
     queries,
     reductions,

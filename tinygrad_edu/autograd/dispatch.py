@@ -5,13 +5,13 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from tinygrad_edu.autograd.mode import current_mode, refuse_while_tracing
+from tinygrad_edu.autograd.mode import F, current_mode
+from tinygrad_edu.autograd.storage import Storage
 
-F = TypeVar("F", bound=Callable[..., Any])
 FUNCTIONS: dict[str, Callable[..., Any]] = {}  # what `x.f()` and `np.f(x)` call, by name
 
 _OTHER_NAMES = {"absolute": "abs", "fabs": "abs", "amax": "max", "amin": "min", "copy": "positive"}
@@ -38,20 +38,12 @@ def public(function: F) -> F:
     return function
 
 
-class NumPyDispatch:
+class NumPyDispatch(Storage):
     """NumPy's protocols for `Tensor`."""
 
     __slots__ = ()
     __pandas_priority__ = 5000  # `series * tensor` is ours to compute
-    _value: Any
     _tracked: bool
-
-    def _current(self) -> Any:
-        raise NotImplementedError
-
-    def _read(self) -> Any:
-        refuse_while_tracing("read a tensor's value")
-        return self._current()
 
     def _refuse_to_cut(self, what: str) -> None:
         if self._tracked and current_mode().recording:

@@ -15,7 +15,8 @@ from tinygrad_edu.autograd.nests import flatten, is_nest, map_nest, refill
 from tinygrad_edu.autograd.op import as_tensor
 from tinygrad_edu.autograd.ops.shapes import stack
 from tinygrad_edu.autograd.primitive import Primitive
-from tinygrad_edu.autograd.tensor import Tensor, alias, make_tensor, private_copy
+from tinygrad_edu.autograd.storage import private_copy
+from tinygrad_edu.autograd.tensor import Tensor, alias, make_tensor
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]

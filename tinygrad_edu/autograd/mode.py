@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import ContextDecorator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar, overload
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +38,10 @@ class switched(ContextDecorator):
         _mode.set(current_mode().outer)
 
 
+@overload
+def no_grad() -> switched: ...
+@overload
+def no_grad(function: F) -> F: ...
 def no_grad(function: Any = None) -> Any:
     """Stop recording in this thread: `with tg.no_grad():`, or `@tg.no_grad()` on a function."""
     block = switched(recording=False)

@@ -9,7 +9,8 @@ import numpy as np
 
 from tinygrad_edu.autograd.anomaly import check_forward
 from tinygrad_edu.autograd.mode import current_mode
-from tinygrad_edu.autograd.tensor import NO_OPTIONS, Tensor, make_tensor, private_copy
+from tinygrad_edu.autograd.storage import private_copy
+from tinygrad_edu.autograd.tensor import NO_OPTIONS, Tensor, make_tensor
 from tinygrad_edu.inputs import FLOAT32, FLOAT64
 
 Rule = Callable[..., Any]

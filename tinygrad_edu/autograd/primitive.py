@@ -12,7 +12,8 @@ import numpy as np
 from tinygrad_edu.autograd.mode import current_mode
 from tinygrad_edu.autograd.nests import map_nest
 from tinygrad_edu.autograd.op import Op, Rule
-from tinygrad_edu.autograd.tensor import Tensor, private_copy, read_only
+from tinygrad_edu.autograd.storage import private_copy, read_only
+from tinygrad_edu.autograd.tensor import Tensor
 
 
 class Primitive(Op):
@@ -76,8 +77,13 @@ def _run_rule(name: str, i: int, rule: Rule | None, /, *arguments: Any, **option
     upstream, x = arguments[0], arguments[2 + i]
     try:
         grad = rule(*map(read_only, arguments), **options)
-    except (TypeError, AttributeError, ValueError):
+    except (TypeError, AttributeError, ValueError) as error:
         if not (current_mode().tracer and isinstance(upstream, Tensor)):
+            given = "Tensors, for a higher derivative" if isinstance(upstream, Tensor) else "arrays"
+            error.add_note(
+                f"This happened in rule {i} of {name}, which was called as "
+                f"rule(upstream, output, *inputs) on {given}."
+            )
             raise
         whole = partial(_run_rule, name, i, rule)
         no_rules = [

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import weakref
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +11,8 @@ from numpy.typing import DTypeLike
 from tinygrad_edu.autograd.backward import backpropagate, starting_gradient
 from tinygrad_edu.autograd.methods import Methods
 from tinygrad_edu.autograd.mode import current_mode, refuse_while_tracing
-from tinygrad_edu.inputs import as_floats, float_dtype
+from tinygrad_edu.autograd.storage import private_copy
+from tinygrad_edu.inputs import float_dtype
 
 if TYPE_CHECKING:
     from tinygrad_edu.autograd.op import Op
@@ -34,8 +34,8 @@ class Tensor(Methods):
     """
 
     __slots__ = (
-        "_data", "_grad", "_grad_at", "_grad_is_own", "_tracked", "_value",
-        "input_values", "inputs", "name", "op", "options", "order", "scopes",
+        "_grad", "_grad_at", "_grad_is_own", "_tracked",
+        "input_values", "inputs", "name", "options", "order", "scopes",
     )  # fmt: skip
 
     def __init__(
@@ -59,7 +59,7 @@ class Tensor(Methods):
         options: dict[str, Any] = NO_OPTIONS,
     ) -> Tensor:
         self._value = value  # never written to, so graphs can share it
-        self._data: Any = None  # a leaf's working copy, which the user may write to
+        self._data = None  # a leaf's working copy, which the user may write to
         self._grad: Any = None
         self._grad_at: Any = None  # the value that _grad was computed at, until a step uses it
         self._grad_is_own = False
@@ -72,59 +72,6 @@ class Tensor(Methods):
         self.order = next_order()  # a tensor is always newer than its inputs
         self.scopes: tuple[tuple[str, int], ...] = ()  # the layers that end here, for pictures
         return self
-
-    # The value
-
-    @property
-    def data(self) -> Any:
-        """The value, as a NumPy array or scalar. A leaf's can be written to."""
-        refuse_while_tracing("read a tensor's value")
-        if self._value.ndim == 0:
-            return self._value[()]
-        if self.op is not None:
-            return read_only(self._value)
-        if self._data is None:
-            self._data = self._value.copy()
-        return self._data
-
-    @data.setter
-    def data(self, data: Any) -> None:
-        if self.op is not None:
-            raise TypeError(
-                f"The result of {self.op.name} is read-only. Change the leaves that it was "
-                "computed from, or make a new leaf with .detach()."
-            )
-        refuse_while_tracing("change a tensor")
-        self._value = self._shaped_like_me(data, ".data")
-        if data is not self._data:
-            self._data = None
-
-    def _current(self) -> Any:
-        """The value, with whatever the user has written into the working copy."""
-        if self._data is not None and self._data.tobytes() != self._value.tobytes():
-            self._value = self._shaped_like_me(self._data, ".data")
-        return self._value
-
-    def _move_to(self, value: Any) -> None:
-        """Give a leaf a new value, without a copy: the caller must not write to it again."""
-        self._value = value
-        if self._data is not None:
-            # Comparing the working copy costs time in every op. Keep it only if someone holds it.
-            held, self._data = weakref.ref(self._data), None
-            self._data = held()
-            if self._data is not None:
-                self._data[...] = value
-
-    def _shaped_like_me(self, data: Any, what: str) -> Any:
-        value = private_copy(data, self.dtype)
-        if value.shape != self.shape:
-            raise ValueError(
-                f"{what} must have the tensor's shape {self.shape}, but got shape {value.shape}. "
-                "Reshape it, or make a new Tensor."
-            )
-        return value
-
-    # The gradient
 
     @property
     def requires_grad(self) -> bool:
@@ -155,6 +102,8 @@ class Tensor(Methods):
         if grad is None:
             self.zero_grad()
         elif grad is not self._grad:  # `x.grad *= 2` has changed it in place already
+            if isinstance(grad, int | float) and grad == 0:  # `w.grad = 0` suits any shape
+                grad = np.zeros(self.shape)
             self._grad, self._grad_at = self._shaped_like_me(grad, ".grad"), self._current()
 
     def zero_grad(self) -> None:
@@ -206,17 +155,3 @@ def make_tensor(value: Any, tracked: bool = False) -> Tensor:
 def alias(x: Tensor, value: Any, tracked: bool) -> Tensor:
     """A new node that hands its gradient on to `x`."""
     return object.__new__(Tensor)._fill(value, tracked, Methods.ops["identity"], (x,), (value,))
-
-
-def private_copy(data: Any, dtype: DTypeLike | None = None, what: str = "Tensor data") -> Any:
-    """Floats that no later write can reach. Scalars become NumPy scalars, which are faster."""
-    array = np.array(as_floats(data, dtype, what), order="C")
-    return array if array.ndim else array[()]
-
-
-def read_only(value: Any) -> Any:
-    """A view of `value` that refuses writes."""
-    if isinstance(value, np.ndarray):
-        value = value.view()
-        value.flags.writeable = False
-    return value

@@ -11,7 +11,8 @@ import numpy as np
 from tinygrad_edu.autograd.functional import vjp
 from tinygrad_edu.autograd.nests import flatten
 from tinygrad_edu.autograd.ops.shapes import concatenate
-from tinygrad_edu.autograd.tensor import Tensor, private_copy
+from tinygrad_edu.autograd.storage import private_copy
+from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.inputs import FLOAT64
 from tinygrad_edu.verify.slopes import Check, Function, GradientReport
 

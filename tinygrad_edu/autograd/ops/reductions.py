@@ -12,7 +12,6 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tinygrad_edu.autograd.dispatch import public
 from tinygrad_edu.autograd.op import Op, Rule, as_tensor, declare
-from tinygrad_edu.autograd.ops.queries import ask
 from tinygrad_edu.autograd.ops.selection import where_op
 from tinygrad_edu.autograd.tensor import Tensor
 
@@ -64,7 +63,7 @@ def reduce(op: Op, x: Any, axis: Axis, keepdims: bool, **options: Any) -> Tensor
     return op.apply((x,), {"axis": axis, "keepdims": bool(keepdims), **options})
 
 
-def _reduction(name: str, forward: Any, rule: Rule) -> Op:
+def reduction(name: str, forward: Any, rule: Rule) -> Op:
     """Declare a reduction whose rule gets g and y lined up with x."""
 
     def lined_up(g: Any, y: Any, x: Any, axis: Axis, keepdims: bool, **options: Any) -> Any:
@@ -77,51 +76,6 @@ def _share_among_ties(g: Any, y: Any, x: Any, axis: Axis) -> Any:
     chosen = (x == y) | np.isnan(x)
     ties = add_up(chosen.astype(x.dtype), axis, keepdims=True)
     return where_op.in_rule(np.broadcast_to(g / ties, x.shape), 0.0, chosen)
-
-
-def _product_of_the_others(x: Any, y: Any, axis: Axis) -> Any:
-    """For each entry, the product of the rest. That is y / x, except at a zero or an overflow."""
-    if type(x) is np.ndarray and np.all((abs(y) >= np.finfo(x.dtype).tiny) & (abs(y) < np.inf)):
-        return y / x  # a short cut for arrays only: a graph must be right at any values
-    axes, n = axes_of(x, axis), count(x, axis)
-    if n <= 1:
-        return np.ones_like(x)
-    order = [*axes, *(i for i in range(x.ndim) if i not in axes)]
-    moved = np.transpose(x, order)
-    rows = moved.reshape(n, x.size // n)
-    # Powers of two are set aside, so that no partial product leaves the range of floats.
-    powers = ask(_spare_powers, rows)
-    others = _other_rows(_ldexp.in_rule(rows, -powers))
-    others = _ldexp.in_rule(others, add_up(powers, 0) - powers)
-    return np.transpose(others.reshape(moved.shape), np.argsort(order).tolist())
-
-
-def _other_rows(rows: Any) -> Any:
-    """Multiply neighbours until one row is left. On the way back each gets its neighbour."""
-    n, width = rows.shape
-    rows = np.concatenate([rows, np.ones((2 ** (n - 1).bit_length() - n, width), rows.dtype)])
-    pairs = []
-    while len(rows) > 1:
-        pairs.append((rows[::2], rows[1::2]))
-        rows = pairs[-1][0] * pairs[-1][1]
-    others = np.ones_like(rows)
-    for first, second in reversed(pairs):
-        others = np.stack([others * second, others * first], 1).reshape(2 * len(first), width)
-    return others[:n]
-
-
-def _powers_to_spare(rows: Any) -> Any:
-    """Whole numbers p, for which every running product of rows / 2**p is near 1."""
-    logs = np.log2(np.abs(rows), out=np.zeros(rows.shape), where=np.isfinite(rows) & (rows != 0))
-    return np.diff(np.rint(np.cumsum(logs, 0)), axis=0, prepend=0).astype(rows.dtype)
-
-
-_spare_powers = declare("spare_powers", _powers_to_spare)
-_ldexp: Op = declare(
-    "ldexp",
-    lambda x, p: np.ldexp(x, p.astype(np.intc)),  # x * 2**p, also where 2**p is out of range
-    lambda g, y, x, p: _ldexp.in_rule(g, p),
-)
 
 
 def _deviations(x: Any, axis: Axis) -> Any:
@@ -156,28 +110,25 @@ def _direction(x: Any, length: Any) -> Any:
     return x / np.where(length == 0, np.inf, length)
 
 
-_sum = _reduction("sum", add_up, lambda g, y, x, axis: np.broadcast_to(g, x.shape))
-_mean = _reduction(
+_sum = reduction("sum", add_up, lambda g, y, x, axis: np.broadcast_to(g, x.shape))
+_mean = reduction(
     "mean",
     lambda x, axis, keepdims: add_up(x, axis, keepdims=keepdims) / count(x, axis),
     lambda g, y, x, axis: np.broadcast_to(g / count(x, axis), x.shape),
 )
-_prod = _reduction(
-    "prod", np.multiply.reduce, lambda g, y, x, axis: g * _product_of_the_others(x, y, axis)
-)
-_max = _reduction("max", largest_of, _share_among_ties)
-_min = _reduction("min", np.minimum.reduce, _share_among_ties)
-_var_op = _reduction(
+_max = reduction("max", largest_of, _share_among_ties)
+_min = reduction("min", np.minimum.reduce, _share_among_ties)
+_var_op = reduction(
     "var",
     _var,
     lambda g, y, x, axis, ddof: g * 2 / (count(x, axis) - ddof) * _deviations(x, axis),
 )
-_std_op = _reduction(
+_std_op = reduction(
     "std",
     _std,
     lambda g, y, x, axis, ddof: g / (count(x, axis) - ddof) * _direction(_deviations(x, axis), y),
 )
-_norm = _reduction("norm", _length, lambda g, y, x, axis: g * _direction(x, y))
+_norm = reduction("norm", _length, lambda g, y, x, axis: g * _direction(x, y))
 _cumsum = declare(
     "cumsum", np.cumsum, lambda g, y, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis)
 )
@@ -193,12 +144,6 @@ def sum(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
 def mean(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
     """The mean of the entries."""
     return reduce(_mean, x, axis, keepdims)
-
-
-@public
-def prod(x: Any, axis: Axis = None, keepdims: bool = False) -> Tensor:
-    """The product of the entries. Its derivatives are exact at zeros too."""
-    return reduce(_prod, x, axis, keepdims)
 
 
 @public
