@@ -78,6 +78,20 @@ def test_a_step_uses_gradients_that_were_added_up_or_clipped():
     assert (w.tolist(), w.grad) == ([-1, -4], None)
 
 
+@pytest.mark.parametrize("scale", [1, 1e200])
+def test_clipping_takes_all_gradients_as_one_vector(scale):
+    a, b, unused = (tg.Tensor(x, requires_grad=True) for x in (0, [0, 0], 0))
+    params = [a, b, a, unused]
+    (scale * (3 * a + b @ [4, 12])).backward()
+    assert tg.optim.clip_grad_norm(params, 14 * scale) == pytest.approx(13 * scale)
+    assert tg.optim.clip_grad_norm(params, 6.5) == pytest.approx(13 * scale)
+    SGD(params, lr=1).step()
+    assert [a.item(), *b.tolist(), unused.item()] == pytest.approx([-1.5, -2, -6, 0])
+    (np.nan * a).backward()
+    with pytest.raises(ValueError, match="detect_anomaly"):
+        tg.optim.clip_grad_norm(params, 1)
+
+
 @pytest.mark.parametrize(
     ("call", "kind", "words"),
     [

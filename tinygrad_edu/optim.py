@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu.autograd.mode import refuse_while_tracing
+from tinygrad_edu.autograd.ops.reductions import norm
 from tinygrad_edu.autograd.tensor import Tensor
+from tinygrad_edu.checks import in_range
 
 State = tuple[Any, ...]
 
@@ -24,7 +26,7 @@ class Optimizer:
 
     def __init__(self, params: Iterable[Tensor], lr: float) -> None:
         self.params = _leaves(params)
-        self.lr = _setting("lr", lr)
+        self.lr = in_range(lr, "lr", 0)
         self.state: dict[Tensor, State] = {}
 
     def start(self, w: Any) -> State:
@@ -53,6 +55,10 @@ class Optimizer:
         for p in self.params:
             p.zero_grad()
 
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={getattr(self, name)}" for name in self.settings)
+        return f"{type(self).__name__}({settings})"
+
 
 class SGD(Optimizer):
     """Gradient descent with momentum: u = momentum * u + g, and then w -= lr * u.
@@ -73,8 +79,8 @@ class SGD(Optimizer):
         self, params: Iterable[Tensor], lr: float, momentum: float = 0, weight_decay: float = 0
     ) -> None:
         super().__init__(params, lr)
-        self.momentum = _setting("momentum", momentum, below=1)
-        self.weight_decay = _setting("weight_decay", weight_decay)
+        self.momentum = in_range(momentum, "momentum", 0, 1, "[)")
+        self.weight_decay = in_range(weight_decay, "weight_decay", 0)
 
     def start(self, w: Any) -> State:
         return (np.zeros_like(w),) if self.momentum else ()
@@ -102,9 +108,9 @@ class Adam(Optimizer):
         weight_decay: float = 0,
     ) -> None:
         super().__init__(params, lr)
-        self.beta1, self.beta2 = (_setting("each of betas", beta, below=1) for beta in betas)
-        self.eps = _setting("eps", eps)
-        self.weight_decay = _setting("weight_decay", weight_decay)
+        self.beta1, self.beta2 = (in_range(beta, "each of betas", 0, 1, "[)") for beta in betas)
+        self.eps = in_range(eps, "eps", 0)
+        self.weight_decay = in_range(weight_decay, "weight_decay", 0)
 
     def start(self, w: Any) -> State:
         return np.zeros_like(w), np.zeros_like(w), 0.0, 0.0
@@ -124,18 +130,35 @@ class Adam(Optimizer):
         return w, (m, v, m_share, v_share)
 
 
-def _setting(name: str, value: float, below: float = math.inf) -> float:
-    if not isinstance(value, int | float | np.number) or not 0 <= value < below:
-        limit = "" if below == math.inf else f" and below {below}"
-        raise ValueError(f"{name} must be a number, at least 0{limit}, but got {value!r}.")
-    return float(value)
+def clip_grad_norm(params: Iterable[Tensor], max_norm: float) -> float:
+    """Scale the gradients down so that, as one vector, they are no longer than `max_norm`.
+
+    Call it between `backward()` and `step()`. It returns the length that they had.
+
+    >>> w = Tensor([0.0, 0.0], requires_grad=True)
+    >>> (w @ [6, 8]).backward()
+    >>> clip_grad_norm([w], 5), w.grad
+    (10.0, array([3., 4.]))
+    """
+    max_norm = in_range(max_norm, "max_norm", 0)
+    waiting = [p for p in _leaves(params) if p._grad_at is not None]  # as `step` chooses them
+    length = math.hypot(*[norm(p.grad).item() for p in waiting])
+    if not math.isfinite(length):
+        raise ValueError(
+            f"The gradients' length is {length}, which no scaling can mend. Find the op that "
+            "caused it with tg.detect_anomaly(), or lower the learning rate."
+        )
+    if length > max_norm:
+        for p in waiting:
+            p.grad *= max_norm / length
+    return length
 
 
 def _leaves(params: Iterable[Tensor]) -> list[Tensor]:
     """Each parameter once, however often it is listed."""
     if isinstance(params, Tensor) or not isinstance(params, Iterable):
         raise TypeError(
-            f"An optimizer takes a list of tensors, but got a {type(params).__name__}. "
+            f"params must be a list of tensors, but is a {type(params).__name__}. "
             "Pass net.parameters(), or [w]."
         )
     listed = list(params)
@@ -147,5 +170,5 @@ def _leaves(params: Iterable[Tensor]) -> list[Tensor]:
                 "Make it with tg.Tensor(values, requires_grad=True)."
             )
     if not any(p._tracked for p in listed):
-        raise ValueError("The optimizer got no parameter with requires_grad=True to move.")
+        raise ValueError("params holds no parameter with requires_grad=True to move.")
     return list(dict.fromkeys(listed))

@@ -70,7 +70,7 @@ def test_version_1_files_stay_readable():
 
 def test_version_1_files_of_other_layers_stay_readable():
     net = nn.load(Path(__file__).with_name("sequential_v1.npz"))
-    assert repr(net) == "Sequential(Linear(2, 2), LeakyReLU(), Dropout(0.25))"
+    assert repr(net) == "Sequential(Linear(2, 2), LeakyReLU(0.5), Dropout(0.25))"
     y = net.predict([[1, 1]])  # the weights are [[1, 2], [3, -8]], the biases 1, the slope 0.5
     assert (y.tolist(), y.dtype) == ([[5, -2.5]], np.float32)
 

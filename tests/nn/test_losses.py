@@ -49,6 +49,12 @@ def test_cross_entropies_are_exact_at_any_logit(loss, t, dtype, tolerance):
             assert_allclose(loss(Z, T).item(), value.sum(), rtol=tolerance, atol=tolerance)
 
 
+@pytest.mark.parametrize("z", [20, 40, 300])
+def test_a_sigmoid_that_is_nearly_right_keeps_its_digits(z):
+    value, grad = tg.value_and_grad(BINARY[0])([z, -z], [1, 0])
+    assert_allclose([value, *grad], np.array([2, -1, 1]) * math.exp(-z), rtol=1e-8)
+
+
 def test_a_saturated_network_and_a_changed_logit():
     net = nn.MLP.from_matrices([[[0], [800]]], bias_input=1, output="sigmoid")
     assert nn.binary_cross_entropy(net([1]), [0]).item() == 800

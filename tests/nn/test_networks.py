@@ -143,9 +143,36 @@ def test_activations_as_layers(layer, expected):
         (lambda: nn.MLP([2, 1]).gradient_matrices(-1), "backward"),
         (lambda: nn.MLP([2, 1]).matrices(0), "bias_input"),
         (lambda: nn.MLP.from_matrices([X, X.T], -1), r"\(3, 2\), \(2, 3\)"),
-        (lambda: nn.Dropout(1), "below 1"),
+        (lambda: nn.Dropout(1), r"rate.*\[0, 1\)"),
     ],
 )
 def test_bad_input(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+def test_a_state_dict_brings_the_weights_back_or_changes_nothing():
+    net = nn.MLP([2, 3, 1], seed=0)
+    net.layers[0].bias.requires_grad = False
+    optimizer, best, before = tg.optim.SGD(net.parameters(), 1), net.state_dict(), net([1, 2])
+    net.layers[0].bias.data += 1
+    before.backward()
+    optimizer.step()
+    moved = net([1, 2])
+    with pytest.raises(ValueError, match=r"layers\.1\.bias.*\(1,\).*\(2,\)"):
+        net.load_state_dict(best | {"layers.1.bias": [0, 0]})
+    with pytest.raises(ValueError, match="same layers"):
+        net.load_state_dict(nn.MLP([2, 1]).state_dict())
+    assert net([1, 2]) == moved != before
+    moved.backward()
+    net.load_state_dict(best)
+    optimizer.step()
+    assert net([1, 2]) == before
+
+
+def test_a_module_of_your_own_prints_its_layers():
+    class Net(nn.Module):
+        def __init__(self):
+            self.layers, self.rate, self.whole = [nn.Linear(2, 3), nn.ReLU()], 0.1, self
+
+    assert repr(Net()) == "Net(layers=[Linear(2, 3), ReLU()], whole=...)"

@@ -15,6 +15,7 @@ from tinygrad_edu.autograd.ops.products import is_tall
 from tinygrad_edu.autograd.ops.queries import ask
 from tinygrad_edu.autograd.ops.reductions import add_up
 from tinygrad_edu.autograd.tensor import Tensor, make_tensor
+from tinygrad_edu.checks import in_range, positive_int
 from tinygrad_edu.inputs import as_floats, float_dtype
 from tinygrad_edu.nn.module import Module, is_predicting
 
@@ -76,20 +77,14 @@ def as_rows(X: Any, inputs: int) -> Any:
     return X
 
 
-def check_size(size: Any) -> int:
-    if isinstance(size, bool) or not isinstance(size, int | np.integer) or size < 1:
-        raise ValueError(f"A layer's size must be a whole number, at least 1, but got {size!r}.")
-    return int(size)
-
-
 class Linear(Module):
     """X @ weight + bias. Weights start uniform in (-1, 1) / sqrt(inputs), as in the lecture."""
 
     def __init__(
         self, inputs: int, outputs: int, seed: Seed = None, dtype: DTypeLike = np.float64
     ) -> None:
-        shape = (check_size(inputs) + 1, check_size(outputs))
-        start = np.random.default_rng(seed).uniform(-1, 1, shape) / np.sqrt(inputs)
+        inputs, outputs = (positive_int(size, "A layer's size") for size in (inputs, outputs))
+        start = np.random.default_rng(seed).uniform(-1, 1, (inputs + 1, outputs)) / np.sqrt(inputs)
         self.weight = Tensor(start[1:], requires_grad=True, name="W", dtype=float_dtype(dtype))
         self.bias = Tensor(start[0], requires_grad=True, name="b", dtype=dtype)
 
@@ -122,9 +117,7 @@ class Dropout(Module):
     """While training, sets each entry to 0 with probability p. `predict` skips it."""
 
     def __init__(self, p: float = 0.5, seed: Seed = None) -> None:
-        if not isinstance(p, int | float | np.number) or not 0 <= p < 1:
-            raise ValueError(f"The dropout rate must be at least 0 and below 1, but got {p!r}.")
-        self.p = float(p)
+        self.p = in_range(p, "The dropout rate", 0, 1, "[)")
         self.rng = np.random.default_rng(seed)
 
     def forward(self, x: Any) -> Tensor:
@@ -172,9 +165,6 @@ class Activation(Module):
 
     def forward(self, x: Any) -> Tensor:
         return ACTIVATIONS[self.activation](x)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
 
 
 class Identity(Activation):
@@ -229,3 +219,6 @@ class LeakyReLU(Activation):
 
     def forward(self, x: Any) -> Tensor:
         return activations.leaky_relu(x, self.negative_slope)
+
+    def __repr__(self) -> str:
+        return f"LeakyReLU({self.negative_slope})"

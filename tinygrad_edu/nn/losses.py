@@ -24,7 +24,7 @@ from tinygrad_edu.autograd.ops.activations import (
 )
 from tinygrad_edu.autograd.ops.queries import checked
 from tinygrad_edu.autograd.ops.reductions import Axis, add_up, spread
-from tinygrad_edu.autograd.tensor import Tensor
+from tinygrad_edu.autograd.tensor import Tensor, make_tensor
 from tinygrad_edu.nn import probabilities, targets
 
 Formula = Callable[..., Any]
@@ -171,7 +171,21 @@ def binary_cross_entropy(y: Any, t: Any, reduction: str = "sum") -> Tensor:
     y, t = _yes_or_no(y, t)
     if probabilities.is_ordinary(y, "binary_cross_entropy", near_one_too=True):
         return _reduce(_binary_cross_entropy, (y, t), reduction)
+    if y.op is sigmoid and np.isfinite(y.input_values[0]).all():
+        return _reduce(_partly_from_sums(y, t), (y,), reduction)
     return _reduce(probabilities.careful_binary_cross_entropy(y, t), (y,), reduction)
+
+
+def _partly_from_sums(y: Tensor, t: Tensor) -> Tensor:
+    """Each entry's loss: from z where y = sigmoid(z) has saturated, and from y elsewhere."""
+    low, high = (mask.astype(y.dtype) for mask in probabilities.saturated_ends(y))
+    saturated, ordinary, flip = map(make_tensor, (low + high, 1 - low - high, low - high))
+    each = {"axis": (), "count": 1}  # no sum yet
+    from_y = _binary_cross_entropy.apply((y * ordinary + saturated * 0.5, t), each)
+    # The loss at (z, t) is that at (-z, 1 - t). There the sigmoid is near 0, and keeps its digits.
+    flipped = (probabilities.logits_of(y) * flip, t * flip + make_tensor(high))
+    from_z = _binary_cross_entropy_with_logits.apply(flipped, each)
+    return from_y * ordinary + from_z * saturated
 
 
 def binary_cross_entropy_with_logits(z: Any, t: Any, reduction: str = "sum") -> Tensor:

@@ -150,7 +150,8 @@ class MLP(Module):
 
     def __repr__(self) -> str:
         hidden = self.hidden[0] if len(set(self.hidden)) == 1 else self.hidden
-        return f"MLP({self.sizes}, hidden={hidden!r}, output={self.output!r})"
+        dropout = f", dropout={self.dropouts[0].p}" if self.dropouts else ""
+        return f"MLP({self.sizes}, hidden={hidden!r}, output={self.output!r}{dropout})"
 
 
 @cache

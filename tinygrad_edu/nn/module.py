@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Self
+from reprlib import recursive_repr
+from typing import Any, Protocol, Self, TypeVar
 
 from tinygrad_edu.autograd.mode import no_grad
 from tinygrad_edu.autograd.tensor import Tensor, next_order
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.nn import files
 
+Output = TypeVar("Output", covariant=True)
 is_predicting = ContextVar("is_predicting", default=False)
 
 
@@ -24,6 +26,13 @@ def predicting() -> Iterator[None]:
             yield
     finally:
         is_predicting.reset(token)
+
+
+class HasForward(Protocol[Output]):
+    """Tells type checkers that calling a module gives what its `forward` gives."""
+
+    @property
+    def forward(self) -> Callable[..., Output]: ...
 
 
 class Module:
@@ -46,7 +55,7 @@ class Module:
         """Compute the output. Call the module itself, not this."""
         raise TypeError(f"{type(self).__name__} needs a method forward(self, x).")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self: HasForward[Output], *args: Any, **kwargs: Any) -> Output:
         start = next_order()
         output = self.forward(*args, **kwargs)
         if isinstance(output, Tensor) and output.order > start:
@@ -75,18 +84,37 @@ class Module:
                 yield path.lstrip("."), member
             stack += reversed([(f"{path}.{key}", child) for key, child in _children(member)])
 
+    def _leaves(self) -> list[tuple[str, Tensor]]:
+        return [(path, x) for path, x in self._members() if isinstance(x, Tensor) and x.op is None]
+
     def modules(self) -> list[Module]:
         """This module and all the modules inside it."""
         return [member for _, member in self._members() if isinstance(member, Module)]
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """The parameters with their paths, such as "layers.0.weight"."""
-        tensors = [(path, x) for path, x in self._members() if isinstance(x, Tensor)]
-        return [(path, x) for path, x in tensors if x.requires_grad and x.op is None]
+        return [(path, x) for path, x in self._leaves() if x.requires_grad]
 
     def parameters(self) -> list[Tensor]:
         """Every tracked leaf in the module, once each."""
         return [parameter for _, parameter in self.named_parameters()]
+
+    def state_dict(self) -> dict[str, Array]:
+        """A copy of every leaf's value by its path, frozen ones too. Training leaves it alone."""
+        return {path: x.numpy() for path, x in self._leaves()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take the values of a `state_dict`. If any of them does not fit, none is taken."""
+        leaves = dict(self._leaves())
+        if set(state) != set(leaves):
+            raise ValueError(
+                f"The state has the entries {list(state)}, but this module needs {list(leaves)}. "
+                "Give the state_dict() of a module with the same layers."
+            )
+        values = {x: x._shaped_like_me(state[path], path) for path, x in leaves.items()}
+        for x, value in values.items():
+            x.data = value
+            x.zero_grad()  # it belonged to the old value, and no step may use it
 
     def zero_grad(self) -> None:
         """Forget the parameters' gradients."""
@@ -102,6 +130,14 @@ class Module:
     def eval(self) -> Self:
         """Switch dropout off. `predict` needs no such call."""
         return self.train(False)
+
+    @recursive_repr()
+    def __repr__(self) -> str:
+        def holds_layers(x: Any) -> bool:
+            return isinstance(x, Module) or any(isinstance(y, Module) for _, y in _children(x))
+
+        parts = [f"{name}={x!r}" for name, x in vars(self).items() if holds_layers(x)]
+        return f"{type(self).__name__}({', '.join(parts)})"
 
 
 def _children(member: Any) -> list[tuple[Any, Any]]:

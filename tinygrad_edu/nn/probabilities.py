@@ -67,6 +67,11 @@ def _saturates(y: Tensor) -> bool:
     return y.op is not None and y.op.saturates
 
 
+def saturated_ends(y: Tensor) -> tuple[Any, Any]:
+    """Where y is too near 0, and where it is too near 1."""
+    return y < LOW[y.dtype], y > HIGH[y.dtype]
+
+
 def logits_of(y: Tensor) -> Tensor:
     """The z that `y = sigmoid(z)` or `y = softmax(z)` came from, recorded or not."""
     if not y.inputs:
@@ -115,7 +120,7 @@ def careful_binary_cross_entropy(y: Tensor, t: Tensor) -> Tensor:
     if not _saturates(y):
         y = checked(y, partial(check_probabilities, loss=loss))
         return -(_weighted_log(t, y, loss) + _weighted_log(1 - t, 1 - y, loss))
-    z, saturated = logits_of(y), (y < LOW[y.dtype]) | (y > HIGH[y.dtype])
+    z, saturated = logits_of(y), np.bitwise_or(*saturated_ends(y))
     safe = where(saturated, 0.5, y)
     log_y = where(saturated, _exact_log(y, z), safe.log())
     log_rest = where(saturated, _exact_log_of_rest(y, z), (-safe).log1p())
