@@ -10,7 +10,6 @@ import numpy as np
 
 from tinygrad_edu import checks
 from tinygrad_edu.inputs import Array
-from tinygrad_edu.metrics import accuracy
 
 __all__ = ["Decision", "GaussianClassifier", "beta_ml", "decide"]
 
@@ -106,8 +105,6 @@ class GaussianClassifier:
     >>> model = GaussianClassifier().fit([0, 2, 4, 6], ["low", "low", "high", "high"])
     >>> model.predict([1, 5]).tolist(), model.predict_proba([3]).round(3).tolist()
     (['low', 'high'], [[0.5, 0.5]])
-    >>> model.score([1, 5], ["low", "low"])
-    0.5
     """
 
     def __init__(self, covariance: str = "full", priors: Any = None) -> None:
@@ -147,10 +144,6 @@ class GaussianClassifier:
         numbers = self._log_joint(X).argmax(axis=0)
         labels: Array = self.classes_[numbers]
         return labels
-
-    def score(self, X: Any, t: Any) -> float:
-        """The accuracy of `predict(X)` against the labels `t`."""
-        return accuracy(t, self.predict(X))
 
     def _log_joint(self, X: Any) -> Array:
         """ln p(x | Cₖ) + ln p(Cₖ) with one row per class, up to a constant that they share."""
