@@ -285,12 +285,15 @@ def test_the_defaults_learn_the_courses_data(binary, goal):
     assert tg.metrics.accuracy(data.t_val, predicted) >= goal
 
 
-def test_mini_batches_need_memory_for_the_index_and_one_batch():
+@pytest.mark.parametrize("backend", ["eager", "auto"])
+def test_mini_batches_need_memory_for_the_index_and_one_batch(backend):
     rng, n = np.random.default_rng(0), 100_000
     data = rng.normal(size=(n, 10)), rng.integers(10, size=n)
     net = nn.MLP([10, 10], output="softmax")
+    train = partial(fit, net, *data, epochs=3, batch_size=500, validation=data, backend=backend)
+    train()  # imports and compiles
     tracemalloc.start()
-    fit(net, *data, epochs=3, batch_size=500, validation=data)
+    train()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * 8 * n + 1_000_000  # X alone is 8 MB
