@@ -92,3 +92,14 @@ def test_a_rule_that_is_one_percent_off_is_caught(name, i, monkeypatch):
 
     holds()
     assert "wrong" in verdicts
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_short_cuts_for_large_arrays_agree_with_numpy(axis):
+    X, G = np.random.default_rng(0).normal(size=(2, 700, 5))
+    for name in ("sum", "max", "cumsum"):
+        np.testing.assert_allclose(getattr(tg, name)(X, axis).data, getattr(np, name)(X, axis))
+    (grad,) = tg.vjp(lambda x: tg.cumsum(x, axis), X)[1](G)
+    np.testing.assert_allclose(grad, G.sum(axis, keepdims=True) - G.cumsum(axis) + G, atol=1e-12)
+    (grad,) = tg.vjp(tg.relu, X)[1](np.where(X > 0, G, np.inf))
+    np.testing.assert_array_equal(grad, np.where(X > 0, G, 0))

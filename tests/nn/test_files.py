@@ -105,7 +105,7 @@ def test_code_cannot_be_saved(saved):
 
     before = saved.read_bytes()
     for net, name in (Linear(1, 1), "Linear"), (nn.Sequential(nn.Linear(1, 1), tg.sin), "sin"):
-        with pytest.raises(TypeError, match=f"Cannot save {name}.*named_parameters"):
+        with pytest.raises(TypeError, match=f"Cannot save {name}.*state_dict"):
             net.save(saved)
     assert saved.read_bytes() == before
 

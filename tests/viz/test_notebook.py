@@ -6,7 +6,8 @@ from nbclient import NotebookClient
 TOUR = Path(__file__).parents[2] / "examples" / "tour.ipynb"
 
 
-def test_the_tour_runs_and_shows_its_pictures(tmp_path):
+def test_the_tour_runs_and_shows_its_pictures(tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)  # the kernel then draws inline
     notebook = nbformat.read(TOUR, as_version=4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert not any(cell.outputs for cell in code), "Store the notebook without outputs."

@@ -59,7 +59,8 @@ def _describe(layer: Any, numbers: dict[Tensor, int]) -> dict[str, Any]:
         raise TypeError(
             f"Cannot save {getattr(layer, '__name__', kind.__name__)}: a file holds no code, so "
             f"only tg.nn's own layers can go in it ({', '.join(ATTRIBUTES)}). For a network with "
-            "code of your own, keep the arrays of named_parameters() with np.savez."
+            "code of your own, use np.savez(path, **net.state_dict()) and then "
+            "net.load_state_dict(np.load(path))."
         )
     description = {"type": kind.__name__}
     for name in ATTRIBUTES[kind.__name__]:

@@ -12,6 +12,7 @@ import numpy as np
 from tinygrad_edu.autograd.tensor import make_tensor
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.nn.module import predicting
+from tinygrad_edu.training.history import mark_finite
 from tinygrad_edu.training.job import Items, Job
 from tinygrad_edu.training.optimizers import Snapshot
 
@@ -49,12 +50,7 @@ class EagerRunner:
         except KeyboardInterrupt:
             del self.snapshots[:-1]  # so that finish(-1) keeps every whole epoch
             raise
-        rows[:, 4] = 1
-        # A weight that is not finite never recovers, so the last epoch usually tells all.
-        for i in reversed(range(len(self.snapshots) - 1)):
-            if all(np.isfinite(value).all() for value in self.weights_after(i)):
-                break
-            rows[i, 4] = 0
+        mark_finite(rows[: len(self.snapshots) - 1], self.weights_after)
         # Tiny epochs share the cost of a call. The results are the same for any span.
         if perf_counter() - start < _CALL_SECONDS:
             self.span = max(min(4 * epochs, self.widest_span), 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,6 +52,16 @@ class DivergenceError(ValueError):
 def loss_limit(first_loss: float) -> float:
     """The size at which a loss that started at `first_loss` has diverged."""
     return BLOW_UP * max(abs(first_loss), 1.0)
+
+
+def mark_finite(rows: Array, weights_after: Callable[[int], list[Array]]) -> None:
+    """Fill in the last column of a back end's rows: 1 where that epoch's weights are finite."""
+    rows[:, 4] = 1
+    # A weight that is not finite never recovers, so the last epoch usually tells all.
+    for i in reversed(range(len(rows))):
+        if all(np.isfinite(weights).all() for weights in weights_after(i)):
+            return
+        rows[i, 4] = 0
 
 
 class Monitor:

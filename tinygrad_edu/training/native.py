@@ -19,6 +19,7 @@ from tinygrad_edu.compiler.native.step import Step, expansions
 from tinygrad_edu.compiler.tracers import record_shapes
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.nn.layers import Dropout, Linear, dropout_mask
+from tinygrad_edu.training.history import mark_finite
 from tinygrad_edu.training.job import Items, Job, layers_of
 from tinygrad_edu.training.progress import in_sweep
 from tinygrad_edu.training.recording import Learner, recording
@@ -53,9 +54,7 @@ class NativeRunner:
         rows, self.snapshots = self.machine.run(epochs, orders, may_help=not in_sweep.get())
         for column, n in zip((0, 2), self.machine.counts, strict=True):
             rows[:, column + (self.job.reduction == "sum") : column + 2] /= max(n, 1)
-        # A weight that is not finite never recovers, so the last epoch usually tells all.
-        weights = self.snapshots[:, : self.weight_entries]
-        rows[:, 4] = np.isfinite(weights[-1]).all() or np.isfinite(weights).all(axis=1)
+        mark_finite(rows, lambda i: [self.snapshots[i, : self.weight_entries]])
         self.span = min(2 * self.span, self.most)  # little is wasted if training stops early
         return rows
 

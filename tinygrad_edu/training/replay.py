@@ -15,6 +15,7 @@ from tinygrad_edu.compiler.tracers import record_shapes
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.nn.module import predicting
 from tinygrad_edu.training.eager import VALIDATION_ROWS, batches
+from tinygrad_edu.training.history import mark_finite
 from tinygrad_edu.training.job import Items, Job
 from tinygrad_edu.training.recording import Learner, recording
 
@@ -60,12 +61,8 @@ class ReplayRunner:
         for scores in filter(None, (training, validation)):
             scores.settle()
             scores.rows[:, 1] /= len(scores.items.X)
-        # A weight that is not finite never recovers, so the last epoch usually tells all.
-        self.rows[:, 4] = self._is_finite(values) or [*map(self._is_finite, self.after[1:])]
+        mark_finite(self.rows, self.weights_after)
         return self.rows
-
-    def _is_finite(self, values: list[Any]) -> bool:
-        return all(np.isfinite(x).all() for x in values[: len(self.learner.params)])
 
     def weights_after(self, i: int) -> list[Any]:
         return self.learner.snapshot(self.after[i + 1]).values

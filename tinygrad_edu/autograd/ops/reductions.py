@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import math
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,16 @@ def _length(x: Any, axis: Axis, keepdims: bool) -> Any:
     return length if keepdims else length.squeeze(axis)
 
 
+def _running_sums(x: Any, axis: int) -> Any:
+    """np.cumsum adds one number at a time. Along a short axis, adding whole slices is faster."""
+    if x.size < 500 * x.shape[axis] or x.dtype.kind != "f":
+        return np.cumsum(x, axis)
+    sums = np.moveaxis(x, axis, 0).copy()
+    for before, current in pairwise(sums):
+        current += before
+    return np.moveaxis(sums, 0, axis)
+
+
 def _direction(x: Any, length: Any) -> Any:
     """x / length, and 0 where the length is 0."""
     return x / np.where(length == 0, np.inf, length)
@@ -129,8 +140,10 @@ _std_op = reduction(
     lambda g, y, x, axis, ddof: g / (count(x, axis) - ddof) * _direction(_deviations(x, axis), y),
 )
 _norm = reduction("norm", _length, lambda g, y, x, axis: g * _direction(x, y))
-_cumsum = declare(
-    "cumsum", np.cumsum, lambda g, y, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis)
+_cumsum: Op = declare(
+    "cumsum",
+    _running_sums,
+    lambda g, y, x, axis: np.flip(_cumsum.in_rule(np.flip(g, axis), axis=axis), axis),
 )
 
 
