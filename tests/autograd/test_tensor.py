@@ -268,3 +268,9 @@ def test_bad_input_is_explained_and_changes_nothing(call, words):
 def test_a_deep_copy_inside_grad_does_not_cut_the_graph_silently():
     with pytest.raises(TypeError, match="deepcopy"):
         tg.grad(lambda x: copy.deepcopy(x) * x)(3.0)
+
+
+@pytest.mark.parametrize("flatten", [lambda x: x.ravel(), lambda x: x.reshape(-1)])
+def test_a_write_into_a_flattened_scalar_is_refused_and_not_lost(flatten):
+    with pytest.raises(ValueError, match="read-only"):
+        flatten(leaf(1).data)[0] += 1

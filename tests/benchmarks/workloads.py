@@ -61,4 +61,5 @@ WORKLOADS = {
     "wine": Workload((13, 30, 3), 10, 18, "tanh", dtype="float32"),
     "cancer": Workload((30, 50, 1), 200, 3, "relu", "sigmoid"),
     "online": Workload((10, 32, 2), 1, 100, "relu", "identity"),
+    "tiny": Workload((1, 3, 1), 1, 101, "sigmoid", "identity"),
 }

@@ -247,3 +247,16 @@ def test_the_source_uses_a_networks_names():
     for line in ["h = X @ W1 + b1", "a = sigmoid(h)", "d_W2 = a.T @ d_z", "d_W1 = X.T @ d_h"]:
         assert line in source, source
     assert len(source.splitlines()) <= 13
+
+
+@pytest.mark.parametrize(
+    ("activation", "loss"),
+    [(tg.sigmoid, tg.nn.binary_cross_entropy), (tg.softmax, tg.nn.cross_entropy)],
+)
+def test_no_gradient_reaches_z_through_probabilities_computed_in_no_grad(activation, loss):
+    def f(z):
+        with tg.no_grad():
+            y = activation(z)
+        return loss(y, [0, 1]) + z.sum()
+
+    np.testing.assert_array_equal(tg.trace(tg.grad(f), [1, 2])([3, -1]), [1, 1])

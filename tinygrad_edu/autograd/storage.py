@@ -90,7 +90,13 @@ def _leaf_number(kind: Any) -> Any:
 
         leaf: Storage
         __iter__ = None
-        flat = property(lambda self: read_only(np.array(self)).flat)  # a write would be lost
+        flat = property(lambda self: self.ravel().flat)
+
+        def reshape(self, *shape: Any, **options: Any) -> Any:
+            return read_only(np.array(self).reshape(*shape, **options))  # a write would be lost
+
+        def ravel(self, order: Any = "C") -> Any:
+            return self.reshape(-1)
 
         def __setitem__(self, index: Any, entry: Any) -> None:
             value: Any = np.array(self)
