@@ -101,7 +101,7 @@ def pull_back_guarded(node: Tensor, i: int, upstream: Any, *forward: Any) -> Any
     op: Any = node.op
     if type(grad) is Piece or op.many or (type(grad) is np.ndarray and not np.isnan(grad).any()):
         return grad
-    if "axis" in node.options and node.ops.get(op.name) is op:  # a sum, say, or each item's loss
+    if "axis" in node.options and op.is_built_in:  # a sum, say, or each item's loss
         if 0 < upstream.ndim < grad.ndim:
             upstream = np.expand_dims(upstream, node.options["axis"])
     elif grad.shape != upstream.shape:

@@ -92,11 +92,16 @@ class Op:
                 return self.apply(inputs, options)
         return self.run(inputs, options)
 
+    @property
+    def is_built_in(self) -> bool:
+        """False for a user's primitive, which may have any name, also that of a built-in op."""
+        return OPS.get(self.name) is self
+
     def __repr__(self) -> str:
         return f"<op {self.name}>"
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        if OPS.get(self.name) is self:  # rules are lambdas, which pickle cannot store
+        if self.is_built_in:  # rules are lambdas, which pickle cannot store
             return built_in, (self.name,)
         return super().__reduce_ex__(protocol)
 

@@ -22,6 +22,8 @@ COMPOSITES = (
     "squared_error", "mean_squared_error", "gaussian_nll", "perceptron_criterion",
     "binary_cross_entropy_with_logits", "cross_entropy_with_logits",
 )  # fmt: skip
+# For `fit`, which has checked all the data before it starts.
+WITHOUT_CHECKS: Expansions = {"check": lambda x, test: x}
 
 
 def forward_functions(names: Iterable[str]) -> Expansions:
@@ -44,7 +46,7 @@ class Node:
     @property
     def kind(self) -> str:
         """The name of a built-in op, or "" for a user's op, an input or a constant."""
-        return self.op.name if self.op and OPS.get(self.op.name) is self.op else ""
+        return self.op.name if self.op and self.op.is_built_in else ""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu.autograd.graph import nodes_behind
-from tinygrad_edu.autograd.ops.indexing import fill_in
+from tinygrad_edu.autograd.ops.indexing import spell_index
 from tinygrad_edu.compiler.graph import COMPOSITES, Graph, Node, forward_functions
 from tinygrad_edu.compiler.tracers import tracing
 
@@ -121,8 +121,7 @@ class Writer:
         is_weak = template and node.kind not in ("stack", "concatenate", "linear")
         inputs = [self.use(x, node.inputs if is_weak else ()) for x in node.inputs]
         if node.kind in ("getitem", "gather"):
-            parts = [part if part == "array" else _index(part) for part in node.options["index"]]
-            return f"{inputs[0]}[{', '.join(fill_in(tuple(parts), inputs[1:])) or '()'}]"
+            return inputs[0] + spell_index(node.options["index"], inputs[1:])
         if node.kind == "transpose" and node.options["axes"] == (1, 0):
             return f"{inputs[0]}.T"
 
@@ -188,10 +187,3 @@ class Writer:
                 Writer()._function(name, graph.nodes(inputs), graph.nodes([output]))
             )
         return self._bound[key]
-
-
-def _index(part: Any) -> str:
-    if isinstance(part, slice):
-        ends = (part.start, part.stop, part.step)
-        return ":".join("" if end is None else str(int(end)) for end in ends)
-    return "..." if part is ... else "None" if part is None else str(int(part))

@@ -10,7 +10,7 @@ import numpy as np
 from tinygrad_edu.autograd.functional import gradients
 from tinygrad_edu.autograd.tensor import make_tensor
 from tinygrad_edu.compiler.fast_numpy import FastWriter, by_column
-from tinygrad_edu.compiler.graph import COMPOSITES, Graph, forward_functions
+from tinygrad_edu.compiler.graph import COMPOSITES, WITHOUT_CHECKS, Graph, forward_functions
 from tinygrad_edu.compiler.tracers import record_shapes
 from tinygrad_edu.inputs import Array
 from tinygrad_edu.nn.module import predicting
@@ -78,8 +78,7 @@ class ReplayRunner:
 
     def _record(self, batch: Sequence[Any], learns: bool) -> Callable[..., Any]:
         job, learner = self.job, self.learner
-        unchecked = {"check": lambda x, test: x}  # fit has checked all the data before it starts
-        graph = Graph({**forward_functions(COMPOSITES), **unchecked}, record_shapes)
+        graph = Graph({**forward_functions(COMPOSITES), **WITHOUT_CHECKS}, record_shapes)
         X, T, weights = data = [graph.input(x) for x in batch]
         old = learner.inputs(graph)
         with recording(job):

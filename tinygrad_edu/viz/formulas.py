@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinygrad_edu.autograd.op import OPS
-from tinygrad_edu.autograd.ops.indexing import ARRAY
+from tinygrad_edu.autograd.ops.indexing import spell_index
 from tinygrad_edu.autograd.tensor import Tensor
 from tinygrad_edu.viz.notation import as_typed, bracketed, joined, number, operand, superscript
 
@@ -56,7 +55,7 @@ def valued(value: Any, digits: int = 4) -> Term:
 
 def built_in(node: Tensor) -> str:
     """The name of `node`'s op, or "" for a leaf or a user's primitive, which may have any name."""
-    return node.op.name if node.op and OPS.get(node.op.name) is node.op else ""
+    return node.op.name if node.op and node.op.is_built_in else ""
 
 
 def op_name(node: Tensor) -> str:
@@ -94,7 +93,7 @@ def applied(node: Tensor, term_of: Callable[[int], Term]) -> Term:
             arrays = [term_of(i).text for i in range(1, len(node.inputs))]
             if name == "scatter":
                 return placed(term_of(0), options["index"], arrays)
-            return Term(term_of(0).within(ATOM) + _index(options["index"], arrays))
+            return Term(term_of(0).within(ATOM) + spell_index(options["index"], arrays))
     order = (2, 0, 1) if name == "where" else range(len(node.inputs))
     arguments = joined(order, lambda i: term_of(i).text, ", ", most=4)
     return Term(f"{op_name(node)}({', '.join([arguments, *_settings(node)])})")
@@ -127,21 +126,9 @@ def power(base: Term, p: float) -> Term:
     return Term(base.within(ATOM) + exponent, POWER)
 
 
-def _index(index: Sequence[Any], arrays: Sequence[str] = ()) -> str:
-    remaining = iter(arrays)
-
-    def part(x: Any) -> str:
-        if isinstance(x, slice):
-            ends = ["" if end is None else str(end) for end in (x.start, x.stop, x.step)]
-            return ":".join(ends if x.step is not None else ends[:2])
-        return "..." if x is ... else next(remaining) if x == ARRAY else str(x)
-
-    return f"[{', '.join(map(part, index)) or '()'}]"
-
-
 def placed(gradient: Term, index: Sequence[Any], arrays: Sequence[str] = ()) -> Term:
     """An array of zeros, with `gradient` at `index`."""
-    return Term(f"{gradient.text} at {_index(index, arrays)}, 0 elsewhere", PHRASE)
+    return Term(f"{gradient.text} at {spell_index(index, arrays)}, 0 elsewhere", PHRASE)
 
 
 def _settings(node: Tensor) -> list[str]:

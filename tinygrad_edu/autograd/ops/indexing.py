@@ -31,6 +31,19 @@ def fill_in(index: Index, arrays: Sequence[Any]) -> Index:
     return tuple([next(remaining) if part == ARRAY else part for part in index])
 
 
+def spell_index(index: Sequence[Any], arrays: Sequence[str] = ()) -> str:
+    """An index as Python text, such as "[1:, rows]", given the text of each of its arrays."""
+    remaining = iter(arrays)
+
+    def spell(part: Any) -> str:
+        if isinstance(part, slice):
+            ends = (part.start, part.stop, part.step)[: 2 if part.step is None else 3]
+            return ":".join("" if end is None else str(int(end)) for end in ends)
+        return "..." if part is ... else next(remaining) if part == ARRAY else str(part)
+
+    return f"[{', '.join(map(spell, index)) or '()'}]"
+
+
 def _scatter(g: Any, *arrays: Any, index: Index, shape: tuple[int, ...]) -> Any:
     whole = np.zeros(shape, g.dtype)
     if all(array.dtype == bool for array in arrays) and len(arrays) == 1:

@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu.autograd.ops.reductions import axes_of
-from tinygrad_edu.compiler.graph import COMPOSITES, Expansions, Node, forward_functions
+from tinygrad_edu.compiler.graph import (
+    COMPOSITES,
+    WITHOUT_CHECKS,
+    Expansions,
+    Node,
+    forward_functions,
+)
 from tinygrad_edu.compiler.native.blocks import Blocks
 
 Assignment = tuple[Node, Node]  # a value that lasts from block to block, and what it becomes
@@ -43,7 +49,7 @@ def expansions() -> Expansions:
     """Every other op that the library's networks use, in terms of those that `kernels` knows."""
     return {
         **forward_functions([*COMPOSITES, "logsumexp"]),
-        "check": lambda x, test: x,  # fit has checked all the data before it starts
+        **WITHOUT_CHECKS,
         "one_hot": lambda labels, classes: labels.reshape(-1, 1) == np.arange(classes),
         "argmax": _argmax,
         "all": lambda mask, axis: ~np.max(~mask, axis),
